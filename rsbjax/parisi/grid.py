@@ -1,0 +1,142 @@
+"""The grid in y: uniform in a smooth map that crowds its points around the field's features."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+STENCIL = 12
+"""Points in a local interpolating polynomial."""
+
+GHOSTS = STENCIL // 2
+"""Points added beyond each end, so that every stencil can be centred."""
+
+# Points per e-fold of distance from a feature: below the kernel's width, where the grid only
+# integrates, and the extra ones above it, where it also interpolates.
+_INNER, _OUTER = 3.0, 4.0
+# Extra points where the two quadrature rules meet, and their range in kernel widths.
+_SEAM, _SEAM_RANGE = 6.0, 8.0
+# Points per unit of y everywhere.
+_UNIFORM = 1.5
+
+
+class Resolution(NamedTuple):
+    """The static sizes of a discretisation in y."""
+
+    points: int = 160
+    """Grid points for each feature of the field."""
+    nodes: int = 8
+    """Gauss-Hermite nodes for each peak of an integrand that is narrower than the grid."""
+    reach: float = 9.0
+    """How far the grid extends beyond the origin and the boundary function's breakpoints."""
+
+    def finer(self) -> "Resolution":
+        """A discretisation that shares no node with this one, for checking it."""
+        return Resolution(self.points * 3 // 2, self.nodes + 2, self.reach + 2.5)
+
+
+class Grid(NamedTuple):
+    """Points and trapezoid weights."""
+
+    y: Array
+    weight: Array
+
+
+def make_grid(
+    size: int, span: Array, centres: Array, widths: Array, kernel: Array, squeezed: Array
+) -> Grid:
+    """A grid on `span` that resolves features of the given widths at `centres`.
+
+    `kernel` is the width of the Gaussian that will be integrated on it, and `squeezed` the least
+    width to which the field's curvature can narrow that Gaussian.
+    """
+    outer = jnp.maximum(widths, 2 * squeezed)
+    scales = jnp.concatenate([widths, outer])[:, None]
+    strengths = np.repeat([_INNER, _OUTER], centres.size)[:, None]
+    seams = jnp.concatenate(
+        [jnp.maximum(widths, _SEAM_RANGE * width) for width in (kernel, squeezed)]
+    )[:, None]
+
+    def index_and_density(y: Array) -> tuple[Array, Array]:
+        d = y - jnp.tile(centres, 2)[:, None]
+        radius, seam = jnp.sqrt(d * d + scales**2), lax.rsqrt(d * d + seams**2)
+        asinh = jnp.sign(d) * jnp.log((jnp.abs(d) + radius) / scales)
+        index = (strengths * asinh + _SEAM * d * seam).sum(0) + _UNIFORM * y
+        density = (strengths / radius + _SEAM * seams**2 * seam**3).sum(0) + _UNIFORM
+        return index, density
+
+    limits = jnp.arcsinh((span - centres[:, None]) / widths[:, None])
+    angles = limits[:, :1] + (limits[:, 1:] - limits[:, :1]) * np.linspace(0, 1, 64)
+    samples = jnp.sort((centres[:, None] + widths[:, None] * jnp.sinh(angles)).ravel())
+    sampled = index_and_density(samples)[0]
+    spacing = (sampled[-1] - sampled[0]) / (size - 1)
+    target = sampled[0] + spacing * np.arange(size)
+
+    def newton(_: Array, grid: Grid) -> Grid:
+        index, density = index_and_density(grid.y)
+        return Grid(grid.y - (index - target) / density, spacing / density)
+
+    guess = jnp.interp(target, sampled, samples)
+    return lax.fori_loop(0, 5, newton, Grid(guess, guess))
+
+
+def extend(grid: Grid) -> Grid:
+    """The grid with its ghost points."""
+    y, reach = grid.y, np.arange(1, GHOSTS + 1)
+    left, right = y[0] - (y[1] - y[0]) * reach[::-1], y[-1] + (y[-1] - y[-2]) * reach
+    return Grid(jnp.concatenate([left, y, right]), jnp.pad(grid.weight, GHOSTS, mode="edge"))
+
+
+def extrapolate(extended: Array, values: Array) -> Array:
+    """Continue `values` onto the ghost points of the grid `extended`, as a parabola at each end."""
+
+    def parabola(ghosts: Array, knots: Array, known: Array) -> Array:
+        return lagrange(knots, barycentric(knots), ghosts) @ known
+
+    y = extended[GHOSTS:-GHOSTS]
+    left = parabola(extended[:GHOSTS], y[:5:2], values[:5:2])
+    right = parabola(extended[-GHOSTS:], y[-5::2], values[-5::2])
+    return jnp.concatenate([left, values, right])
+
+
+def barycentric(knots: Array) -> Array:
+    """The barycentric weights of each row of knots."""
+    differences = knots[..., :, None] - knots[..., None, :]
+    return 1 / jnp.prod(differences + np.eye(knots.shape[-1]), axis=-1)
+
+
+def lagrange(knots: Array, weights: Array, points: Array) -> Array:
+    """The Lagrange basis of `knots[..., j]` at `points[..., i]`, with shape `[..., i, j]`."""
+    differences = points[..., :, None] - knots[..., None, :]
+    terms = weights[..., None, :] / jnp.where(differences == 0, 1e-40, differences)
+    return terms / terms.sum(-1, keepdims=True)
+
+
+class Stencils(NamedTuple):
+    """The knots of the local polynomial around each of some cells."""
+
+    index: Array
+    knots: Array
+    weights: Array
+
+    def basis(self, points: Array) -> Array:
+        """Interpolation weights at `points[..., i]`, with shape `[..., i, STENCIL]`."""
+        return lagrange(self.knots, self.weights, points)
+
+
+def stencils(y: Array, cells: Array) -> Stencils:
+    """The stencils centred on the cells from `y[cells]` to `y[cells + 1]`."""
+    windows = np.arange(y.size - STENCIL + 1)[:, None] + np.arange(STENCIL)
+    first = jnp.clip(cells - (GHOSTS - 1), 0, y.size - STENCIL)
+    knots = y[windows]
+    return Stencils(first[..., None] + np.arange(STENCIL), knots[first], barycentric(knots)[first])
+
+
+def differences(y: Array, values: Array) -> tuple[Array, Array]:
+    """Three-point slope and curvature at every point: enough to locate things, not to report."""
+    h = jnp.diff(y)
+    chords = jnp.diff(values) / h
+    curvature = jnp.pad(2 * jnp.diff(chords) / (h[1:] + h[:-1]), 1, mode="edge")
+    slope = jnp.append(chords - curvature[:-1] * h / 2, chords[-1] + curvature[-1] * h[-1] / 2)
+    return slope, curvature

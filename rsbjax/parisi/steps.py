@@ -1,0 +1,71 @@
+"""The order parameter as the engine holds it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._jax import log1p_over_x
+
+
+class Steps(NamedTuple):
+    """A step function m(u), with u = 1 - q and m = beta x, listed from the top overlap down.
+
+    The last step in use runs from q_min to q = 0 and has m = 0. Beyond it the arrays are padded
+    with u = 1 and m = 0, so that one compiled shape serves every number of steps.
+    """
+
+    u: Array
+    m: Array
+    """`m[j]` holds between `u[j]` and `u[j + 1]`."""
+    count: Array
+    """The steps in use, which is also the number of overlaps."""
+    eta: Array
+    T: Array
+    """`u[0] = T * eta`."""
+    satisfiable: Array
+    """Whether the boundary is a hard wall; then T is 1, m is x, and f stands for minus the entropy."""
+
+    @property
+    def variance(self) -> Array:
+        return jnp.diff(self.u)
+
+    @property
+    def delta(self) -> Array:
+        """Györgyi's Delta = beta D (Eq. 7.66d) at each node."""
+        return self.eta + jnp.append(0.0, jnp.cumsum(self.m * self.variance))
+
+    @property
+    def u_max(self) -> Array:
+        """1 - q_min."""
+        return self.u[self.count - 1]
+
+    def inverse_delta(self) -> Array:
+        """The integral of dq / Delta from 0 to the top overlap."""
+        share = self.variance / self.delta[:-1]
+        return (share * log1p_over_x(self.m * share)).sum()
+
+    def inverse_delta_squared(self) -> Array:
+        """The integral of dq / Delta^2 from 0 to each node."""
+        cells = self.variance / (self.delta[:-1] * self.delta[1:])
+        return jnp.append(jnp.cumsum(cells[::-1])[::-1], 0.0)
+
+    def padded(self, overlaps: int) -> "Steps":
+        """The same function in arrays that hold this many overlaps."""
+        extra = overlaps - self.m.size
+        return self._replace(
+            u=jnp.pad(self.u, (0, extra), constant_values=1.0), m=jnp.pad(self.m, (0, extra))
+        )
+
+
+def make_steps(u: Array, m: Array, count: Array, eta: Array, T: Array, satisfiable: Array) -> Steps:
+    """Steps from the first `count` overlaps in `u` and the `count - 1` values in `m` between them."""
+    index = jnp.arange(u.size + 1)
+    return Steps(
+        jnp.where(index < count, jnp.append(u, 1.0), 1.0),
+        jnp.where(index[:-1] < count - 1, jnp.append(m, 0.0)[: u.size], 0.0),
+        jnp.asarray(count, int),
+        jnp.asarray(eta, float),
+        jnp.asarray(T, float),
+        jnp.asarray(satisfiable, bool),
+    )
