@@ -80,3 +80,21 @@ def log1p_over_x(x: Array) -> Array:
     safe = jnp.where(near, 1.0, x)
     series = 1 - x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x / 6))))
     return jnp.where(near, series, jnp.log1p(safe) / safe)
+
+
+def interpolate(x: Array, knots: Array, values: Array, count: Array, slope: float) -> Array:
+    """The broken line through the first `count` rising knots, continued straight at both ends.
+
+    A single knot gives the line of this `slope`.
+    """
+    beyond = (x[..., None] >= knots) & (jnp.arange(knots.size) < count)
+    left = jnp.clip(beyond.sum(-1) - 1, 0, jnp.maximum(count - 2, 0))
+    right = jnp.minimum(left + 1, knots.size - 1)
+    run = jnp.where(count > 1, knots[right] - knots[left], 0.0)
+    rise = (values[right] - values[left]) / jnp.where(run > 0, run, 1.0)
+    return values[left] + jnp.where(run > 0, rise, slope) * (x - knots[left])
+
+
+def zeros_like_result(function: Callable[..., Tree], *args: Any) -> Tree:
+    """Zeros in the shape of what `function` returns."""
+    return jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), jax.eval_shape(function, *args))

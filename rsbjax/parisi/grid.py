@@ -140,3 +140,12 @@ def differences(y: Array, values: Array) -> tuple[Array, Array]:
     curvature = jnp.pad(2 * jnp.diff(chords) / (h[1:] + h[:-1]), 1, mode="edge")
     slope = jnp.append(chords - curvature[:-1] * h / 2, chords[-1] + curvature[-1] * h[-1] / 2)
     return slope, curvature
+
+
+def derivative(grid: Grid, values: Array) -> Array:
+    """The slope of `values`, by central differences in the map that makes the grid uniform."""
+    k = np.arange(1, GHOSTS + 1)
+    right = -np.cumprod((k - 1 - GHOSTS) / (k + GHOSTS)) / k
+    weights = np.concatenate([-right[::-1], [0.0], right])
+    inner = jnp.correlate(values, jnp.asarray(weights)) / grid.weight[GHOSTS:-GHOSTS]
+    return jnp.pad(inner, GHOSTS, mode="edge")

@@ -11,7 +11,7 @@ from rsbjax._jax import displacement, expm1_over_x, log1p_over_x, when
 from rsbjax.parisi import features as feature
 from rsbjax.parisi.boundary import Boundary, tabulate, top_field
 from rsbjax.parisi.features import Features, Table
-from rsbjax.parisi.grid import Grid, Resolution, differences, extend, extrapolate, make_grid
+from rsbjax.parisi.grid import Grid, Resolution, derivative, differences, extend, extrapolate, make_grid
 from rsbjax.parisi.kernel import SAVED, Kernel, make_kernel
 from rsbjax.parisi.steps import Steps
 
@@ -119,59 +119,47 @@ def _advance(level: Level, step: _Step, span: Array, nodes: int) -> Level:
     return Level(grid, moved, f, slope, curvature)
 
 
-def integrate(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple[Array, Level]:
+def no_sources(boundary: Boundary, steps: Steps, resolution: Resolution) -> Array:
+    """Zeros, one for each point of each level's grid."""
+    features = 2 * boundary.breakpoints.size + boundary.smooth_bend
+    return jnp.zeros((steps.u.size, resolution.points * features))
+
+
+def integrate(
+    boundary: Boundary, steps: Steps, resolution: Resolution, sources: Array | None = None
+) -> tuple[Array, Level]:
     """Solve the PPDE. Returns f(0, 0) and the fields at every node, from the top overlap down.
 
     f(0, 0) has exact first and second derivatives with respect to the steps and the boundary.
+    `sources` is added to f at each node. The gradient with respect to it solves the SPDE in weak
+    form: its rows are weights that average a smooth function over P.
     """
+    if sources is None:
+        sources = no_sources(boundary, steps, resolution)
     scanned, widths = _schedule(steps)
     span = boundary.span(resolution.reach)
     table, dividers, start = tabulate(boundary, steps.eta, steps.T, resolution)
-    size = resolution.points * start.position.size
-    grid = make_grid(size, span, start.position, start.width, *widths)
+    grid = make_grid(sources.shape[1], span, start.position, start.width, *widths)
     f, *derivatives = top_field(
         boundary, table, dividers, grid.y, steps.eta, steps.T, resolution.nodes
     )
-    top = Level(grid, start, f, *lax.stop_gradient(derivatives))
+    slope, curvature = lax.stop_gradient(derivatives)
+    # At T = 0 chi jumps inside a cell; only as the derivative of m does it keep its integral.
+    top = Level(grid, start, f, slope, jnp.where(steps.pinned, derivative(grid, slope), curvature))
 
-    def body(level: Level, step: _Step) -> tuple[Level, Level]:
+    def body(level: Level, scanned: tuple[_Step, Array]) -> tuple[Level, Level]:
+        step, source = scanned
         advance = jax.checkpoint(
             lambda level: _advance(level, step, span, resolution.nodes),
             prevent_cse=False,
             policy=jax.checkpoint_policies.save_only_these_names(SAVED),
         )
-        return when(step.active, advance, level), level
+        return when(step.active, advance, level._replace(f=level.f + source)), level
 
-    bottom, above = lax.scan(body, top, scanned)
+    bottom, above = lax.scan(body, top, (scanned, sources[:-1]))
     levels = jax.tree.map(lambda a, b: jnp.concatenate([a, b[None]]), above, bottom)
-    return bottom.f[jnp.argmin(jnp.abs(bottom.grid.y))], levels
-
-
-def _upward(levels: Level, steps: Steps) -> tuple[Level, Level, _Step]:
-    """For each step, the levels at its top and bottom, and the step itself."""
-    upper = jax.tree.map(lambda a: a[:-1], levels)
-    lower = jax.tree.map(lambda a: a[1:], levels)
-    return upper, lower, _schedule(steps)[0]
-
-
-def masses(levels: Level, steps: Steps, resolution: Resolution) -> Array:
-    """The SPDE in weak form: at every node, weights that average a smooth function over P."""
-    origin = jnp.zeros_like(levels.f[-1]).at[jnp.argmin(jnp.abs(levels.grid.y[-1]))].set(1.0)
-
-    def body(mass: Array, scanned: tuple[Level, Level, _Step]) -> tuple[Array, Array]:
-        upper, lower, step = scanned
-
-        def pull_back(mass: Array) -> Array:
-            kernel, weak, z, f = _kernel(upper, step, lower.grid.y, resolution.nodes)
-            tilt = _tilt(weak, step.m, f)
-            extended = tilt * ((mass / (kernel.mean @ tilt)) @ kernel.mean)
-            return jax.linear_transpose(lambda a: extrapolate(z, a), mass)(extended)[0]
-
-        mass = when(step.active, pull_back, mass)
-        return mass, mass
-
-    above = lax.scan(body, origin, _upward(levels, steps), reverse=True)[1]
-    return jnp.concatenate([above, origin[None]])
+    levels = levels._replace(curvature=levels.curvature.at[0].set(curvature))
+    return (bottom.f + sources[-1])[jnp.argmin(jnp.abs(bottom.grid.y))], levels
 
 
 def densities(levels: Level, steps: Steps, resolution: Resolution) -> Array:
@@ -193,4 +181,7 @@ def densities(levels: Level, steps: Steps, resolution: Resolution) -> Array:
         density = jnp.where((step.m == 0) | (step.u == 1), gaussian, spread)
         return density, density
 
-    return lax.scan(body, jnp.zeros_like(levels.f[0]), _upward(levels, steps), reverse=True)[1]
+    upper = jax.tree.map(lambda a: a[:-1], levels)
+    lower = jax.tree.map(lambda a: a[1:], levels)
+    scanned = upper, lower, _schedule(steps)[0]
+    return lax.scan(body, jnp.zeros_like(levels.f[0]), scanned, reverse=True)[1]

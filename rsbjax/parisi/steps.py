@@ -40,6 +40,11 @@ class Steps(NamedTuple):
         """1 - q_min."""
         return self.u[self.count - 1]
 
+    @property
+    def pinned(self) -> Array:
+        """Whether the top overlap is held at 1, as at T = 0 beyond capacity."""
+        return self.T == 0
+
     def inverse_delta(self) -> Array:
         """The integral of dq / Delta from 0 to the top overlap."""
         share = self.variance / self.delta[:-1]

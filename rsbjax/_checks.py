@@ -1,0 +1,71 @@
+"""Checks of users' input that raise where values are known, and yield a flag where they are traced."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rsbjax._jax import is_concrete
+
+
+class Check(NamedTuple):
+    """A condition on input, and the sentence that explains its failure."""
+
+    holds: Array
+    sentence: str
+    """`{}` stands for the first offending element of `value`."""
+    value: Array | None = None
+
+
+def enforce(checks: Sequence[Check]) -> None:
+    """Raise `ValueError` for the first check that is known to fail."""
+    for holds, sentence, value in checks:
+        if is_concrete((holds, value)) and not np.all(holds):
+            offender = None if value is None else np.asarray(value)[~np.asarray(holds)].flat[0]
+            raise ValueError(sentence.format(offender))
+
+
+def all_hold(checks: Sequence[Check]) -> Array:
+    """Whether every check passes."""
+    return jnp.stack([jnp.all(check.holds) for check in checks]).all()
+
+
+def require_float64() -> None:
+    """Refuse to compute in single precision."""
+    if jnp.result_type(float) != jnp.float64:
+        raise ValueError(
+            "rsbjax needs float64, which has been switched off: "
+            'call jax.config.update("jax_enable_x64", True).'
+        )
+
+
+def real(name: str, value: Any) -> Array:
+    """`value` as a float64 array."""
+    require_float64()
+    try:
+        array = jnp.asarray(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must be real, not {value!r}.") from None
+    if jnp.iscomplexobj(array):
+        raise ValueError(f"{name} must be real, not complex.")
+    return jnp.asarray(array, jnp.float64)
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    """`value` as an integer in a range."""
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+    return int(value)
+
+
+def with_array_leaves(tree: Any) -> Any:
+    """`tree` with its floats as float64 arrays, so that a new value is not a new program."""
+    return jax.tree.map(
+        lambda leaf: jnp.asarray(leaf, jnp.float64) if eqx.is_inexact_array_like(leaf) else leaf,
+        tree,
+    )

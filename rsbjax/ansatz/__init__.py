@@ -1,0 +1,1 @@
+"""Families of order parameters, monotone by construction."""

@@ -1,0 +1,112 @@
+"""Starting points for a step function with more, fewer or shifted overlaps."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._jax import interpolate
+from rsbjax.parisi.steps import Steps, make_steps
+
+
+def _with(steps: Steps, u: Array, m: Array, count: Array, eta: Array) -> Steps:
+    eta = jnp.where(steps.pinned, eta, u[0] / jnp.where(steps.pinned, 1.0, steps.T))
+    return make_steps(u[: steps.m.size], m, count, eta, steps.T, steps.satisfiable)
+
+
+def _insert(values: Array, position: Array, value: Array) -> Array:
+    index = jnp.arange(values.size)
+    return jnp.where(index == position, value, values[index - (index > position)])
+
+
+def _m_above(steps: Steps, overlap: Array) -> Array:
+    """m just above an overlap; infinite above the top one at T = 0."""
+    return jnp.where(overlap == 0, 1 / steps.T, steps.m[overlap - 1])
+
+
+def replica_symmetric(overlaps: int, eta: Array, T: Array, satisfiable: Array) -> Steps:
+    """A single overlap."""
+    u = jnp.full(overlaps, T * eta)
+    return make_steps(u, jnp.zeros(overlaps), jnp.asarray(1), eta, T, satisfiable)
+
+
+def split(steps: Steps, overlap: Array, upper: Array, lower: Array, strength: Array) -> Steps:
+    """Divide an overlap's weight between `u = upper` and `u = lower`, keeping its mean.
+
+    The top overlap at T = 0 stays, and gives the new step this `strength`, a share of eta.
+    """
+    u, stays = steps.u[overlap], steps.pinned & (overlap == 0)
+    upper, lower = jnp.minimum(upper, u * (1 - 1e-6)), jnp.maximum(lower, u + 1e-6 * u * (1 - u))
+    below = steps.m[overlap]
+    share = (_m_above(steps, overlap) - below) * (u - upper)
+    m = below + jnp.where(stays, strength * steps.eta, share) / (lower - upper)
+    nodes = _insert(steps.u.at[overlap].set(lower), overlap, upper)
+    eta = steps.eta * jnp.where(stays, 1 - strength, 1.0)
+    return _with(steps, nodes, _insert(steps.m, overlap, m), steps.count + 1, eta)
+
+
+def add_overlap(steps: Steps, u: Array, weight: float = 0.02) -> Steps:
+    """A new overlap of small weight."""
+    position = (steps.u < u).sum()
+    m = _m_above(steps, position)
+    jump = _m_above(steps, jnp.maximum(position - 1, 0)) - m
+    natural = steps.delta[position - 1] / u
+    # Above the top overlap the weight comes from below; elsewhere from the overlap above.
+    heights = jnp.where(
+        position == 0,
+        _insert(steps.m, position, m - weight * (m - steps.m[0])),
+        _insert(steps.m, position - 1, m + weight * jnp.minimum(jump, natural)),
+    )
+    return _with(steps, _insert(steps.u, position, u), heights, steps.count + 1, steps.eta)
+
+
+def _middles(roots: Array) -> Array:
+    """The logarithm of u at which a step's height equals a power law's, roughly."""
+    return 2 * jnp.log(jnp.maximum((roots[1:] ** 2 + roots[:-1] ** 2) / 2, 1e-150))
+
+
+def smooth_height(steps: Steps, first: Array, last: Array, log_u: Array) -> Array:
+    """m of the continuous function for which the steps between two overlaps stand."""
+    m = jnp.maximum(steps.m, 1e-300)
+    log_c = jnp.log(m / jnp.maximum(1 - steps.T * m, 1e-14))
+    knots, values = (jnp.roll(a, -first) for a in (_middles(steps.u**0.25), log_c))
+    return 1 / (jnp.exp(-interpolate(log_u, knots, values, last - first, -0.5)) + steps.T)
+
+
+def resample(steps: Steps, first: Array, last: Array, count: Array) -> Steps:
+    """`count` overlaps, by redividing the stretch from overlap `first` to overlap `last`."""
+    index, extra = jnp.arange(steps.u.size), count - steps.count
+    inside = first + (index - first) * (last - first) / jnp.maximum(last + extra - first, 1)
+    source = jnp.where(index < first, index, jnp.where(index > last + extra, index - extra, inside))
+    roots = jnp.interp(source, index.astype(float), steps.u**0.25)
+    smooth = smooth_height(steps, first, last, _middles(roots))
+    cell = index[:-1]
+    ceiling, floor = _m_above(steps, first), steps.m[last]
+    smooth = jnp.clip(smooth, (floor + steps.m[last - 1]) / 4, (ceiling + steps.m[first]) / 2)
+    m = jnp.where(cell < first, steps.m, jnp.where(cell < last + extra, smooth, steps.m[cell - extra]))
+    return _with(steps, roots**4, m, count, steps.eta)
+
+
+def distinct(steps: Steps) -> Steps:
+    """The same function without steps of zero width, or overlaps of zero weight."""
+    size = steps.m.size
+    index = jnp.arange(size)
+    wide = (steps.variance > 1e-12 * steps.u[1:]) | (index == steps.count - 1)
+    order = jnp.argsort(~(wide & (index < steps.count)), stable=True)
+    u, m, count = steps.u[order], steps.m[order], (wide & (index < steps.count)).sum()
+    heavy = (index < count) & ((index == 0) | (jnp.roll(m, 1) > m * (1 + 1e-9)))
+    order = jnp.argsort(~heavy, stable=True)
+    return _with(steps, u[order], m[order], heavy.sum(), steps.eta)
+
+
+def at_temperature(steps: Steps, T: Array) -> Steps:
+    """Nearly the same eta and m, at another temperature."""
+    top = jnp.minimum(T * steps.eta, jnp.maximum(steps.u[0], 0.5))
+    u = top + (steps.u - steps.u[0]) * (1 - top) / (1 - steps.u[0])
+    m = steps.m / jnp.maximum(1.0, T * steps.m[0] / 0.999)
+    return _with(steps._replace(T=T), u, m, steps.count, steps.eta)
+
+
+def unsatisfiable(steps: Steps, eta: float = 30.0) -> Steps:
+    """The state just beyond capacity that a satisfiable one with a vanishing volume approaches."""
+    cold = steps._replace(T=jnp.zeros(()), satisfiable=jnp.array(False))
+    u = steps.u.at[0].set(0.0)
+    return _with(cold, u, steps.m * eta / steps.eta, steps.count, jnp.asarray(eta))

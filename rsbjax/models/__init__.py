@@ -1,0 +1,1 @@
+"""Models: each assembles its functional from the engine's Parisi term."""

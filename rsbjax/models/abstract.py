@@ -1,0 +1,73 @@
+"""What the solver asks of a model."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import equinox as eqx
+from jax import Array
+
+from rsbjax._checks import Check
+from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.steps import Steps
+
+
+class Observables(NamedTuple):
+    """The numbers that describe a state, or their errors."""
+
+    free_energy: Array
+    energy: Array
+    entropy: Array
+    self_overlap: Array
+    q_min: Array
+    q_ea: Array
+    eta: Array
+
+
+class AbstractModel(eqx.Module):
+    """A functional of the order parameter that is to be maximised.
+
+    Its value, the objective, is the free energy, or minus the entropy where the steps are marked
+    satisfiable.
+    """
+
+    T: eqx.AbstractVar[Array]
+
+    @abstractmethod
+    def checks(self) -> list[Check]:
+        """The conditions on the parameters."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The parameters and conventions, for the head of a printed solution."""
+
+    @abstractmethod
+    def overload(self) -> Array:
+        """Positive where the replica-symmetric state is unsatisfiable at T = 0, zero at capacity."""
+
+    @abstractmethod
+    def boundary(self, satisfiable: Array) -> Boundary:
+        """The PPDE's boundary condition."""
+
+    @abstractmethod
+    def admits(self, satisfiable: Array) -> list[Check]:
+        """The conditions under which `boundary` stands for the model."""
+
+    @abstractmethod
+    def terms(self, steps: Steps, parisi: Array) -> Array:
+        """The summands of the objective, given the PPDE's f(0, 0)."""
+
+    @abstractmethod
+    def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
+        """At each node F, twice the objective's derivative by m, and the replicon dF/dq.
+
+        `slopes` and `curvatures` are the derivatives of the objective along the squares of the
+        fields m and chi.
+        """
+
+    @abstractmethod
+    def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
+        """The state's numbers; `response` is the objective's derivative by the boundary's strength."""
+
+    @abstractmethod
+    def scale(self, objective: Array, satisfiable: Array) -> Array:
+        """What a tolerance on the objective is relative to."""

@@ -1,0 +1,147 @@
+"""The perceptron's storage problem: Györgyi's section VII."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import ndtr
+from jax.scipy.stats import norm
+from jax.tree_util import Partial
+from jax.typing import ArrayLike
+
+from rsbjax._checks import Check, enforce, real
+from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.models.potentials import AbstractPotential, Power, pieces
+from rsbjax.models.synapses import Spherical
+from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.steps import Steps
+
+# The cost of a forbidden stability in the satisfiable phase: its Boltzmann weight is exactly 0.
+_WALL = 1e15
+
+
+def _cost(
+    potential: AbstractPotential, kappa: Array, satisfiable: Array, allowed: Array, y: Array
+) -> Array:
+    wall = jnp.where(allowed[(y >= potential.points(kappa)).sum()], 0.0, _WALL)
+    return jnp.where(satisfiable, wall, potential(y, kappa))
+
+
+class Perceptron(AbstractModel):
+    """N synapses J storing alpha N random patterns S at temperature T; T = 0 is exact.
+
+    The energy is the sum over patterns of `potential` at the stability y = J.S / sqrt(N), with
+    margin `kappa`. The default, `Power(0)`, counts the patterns with y < kappa.
+    """
+
+    alpha: Array
+    kappa: Array
+    T: Array
+    potential: AbstractPotential
+    synapses: Spherical
+
+    def __init__(
+        self,
+        alpha: ArrayLike,
+        kappa: ArrayLike = 0.0,
+        T: ArrayLike = 0.0,
+        *,
+        potential: AbstractPotential | None = None,
+        synapses: Spherical | None = None,
+    ) -> None:
+        self.alpha, self.kappa, self.T = real("alpha", alpha), real("kappa", kappa), real("T", T)
+        self.potential = Power(0) if potential is None else potential
+        self.synapses = Spherical() if synapses is None else synapses
+        if not isinstance(self.potential, AbstractPotential):
+            raise ValueError(f"potential must be Power(b) or Potential(fn), not {potential!r}.")
+        if not isinstance(self.synapses, Spherical):
+            raise ValueError(f"synapses must be Spherical(), not {synapses!r}.")
+        enforce(self._ranges())
+
+    def _ranges(self) -> list[Check]:
+        alpha, kappa, T = self.alpha, self.kappa, self.T
+        finite = jnp.isfinite
+        return [
+            Check(finite(alpha) & (alpha > 0), "alpha must be positive and finite, not {}.", alpha),
+            Check(finite(kappa), "kappa must be finite, not {}.", kappa),
+            Check(finite(T) & (T >= 0), "T must be finite and not negative, not {}.", T),
+        ]
+
+    def checks(self) -> list[Check]:
+        for name in "alpha", "kappa", "T":
+            if jnp.ndim(getattr(self, name)):
+                raise ValueError(f"{name} must be a single number: use jax.vmap for several.")
+        return self._ranges() + self.potential.checks(self.kappa)
+
+    def describe(self) -> str:
+        return (
+            f"Spherical perceptron: alpha = {float(self.alpha):.12g}, "
+            f"kappa = {float(self.kappa):.12g}, T = {float(self.T):.12g}\n"
+            f"V(y) = {self.potential.describe()}\n"
+            "Free energy and entropy per synapse, energy per pattern"
+        )
+
+    def overload(self) -> Array:
+        """alpha / alpha_c - 1, where 1 / alpha_c is the mean squared distance to an allowed y."""
+        points, allowed = self.potential.points(self.kappa), self.potential.floor(self.kappa)[1]
+        far = 1e3 + jnp.abs(points).max()
+        lower, upper = jnp.append(-far, points), jnp.append(points, far)
+        # The allowed stability that is nearest below and above each piece, and their watershed.
+        order = jnp.arange(allowed.size)
+        below = jnp.where(allowed & (order < order[:, None]), upper, -4 * far).max(1)
+        above = jnp.where(allowed & (order > order[:, None]), lower, 4 * far).min(1)
+        middle = jnp.clip((below + above) / 2, lower, upper)
+
+        def moment(target: Array, a: Array, b: Array) -> Array:
+            mass = jnp.where(a > 0, ndtr(-a) - ndtr(-b), ndtr(b) - ndtr(a))
+            edges = (a - 2 * target) * norm.pdf(a) - (b - 2 * target) * norm.pdf(b)
+            return (1 + target**2) * mass + edges
+
+        distance = moment(below, lower, middle) + moment(above, middle, upper)
+        return self.alpha * jnp.where(allowed, 0.0, distance).sum() - 1
+
+    def boundary(self, satisfiable: Array) -> Boundary:
+        allowed = self.potential.floor(self.kappa)[1]
+        value = Partial(_cost, self.potential, self.kappa, satisfiable, allowed)
+        points = self.potential.points(self.kappa)
+        return Boundary(value, points, jnp.ones(()), self.potential.smooth_bend)
+
+    def admits(self, satisfiable: Array) -> list[Check]:
+        _, allowed, in_part = self.potential.floor(self.kappa)
+        sentence = (
+            "The satisfiable phase needs a potential that is least on whole intervals, "
+            "with their ends among its breakpoints."
+        )
+        return [Check(~satisfiable | (allowed.any() & ~in_part), sentence)]
+
+    def terms(self, steps: Steps, parisi: Array) -> Array:
+        return jnp.append(self.synapses.terms(steps), self.alpha * parisi)
+
+    def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
+        force, replicon = self.synapses.stationarity(steps)
+        return force - slopes, replicon - curvatures
+
+    def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
+        satisfiable, least = steps.satisfiable, self.potential.floor(self.kappa)[0]
+        thermal = (response - objective) / jnp.where(steps.pinned, 1.0, steps.T)
+        # At T = 0 the two agree at a maximum, and the objective is the more accurate.
+        energy = jnp.where(steps.pinned, objective, response) / self.alpha
+        return Observables(
+            free_energy=jnp.where(satisfiable, self.alpha * least, objective),
+            energy=jnp.where(satisfiable, least, energy),
+            entropy=jnp.where(satisfiable, -objective, jnp.where(steps.pinned, -jnp.inf, thermal)),
+            self_overlap=jnp.ones(()),
+            q_min=1 - steps.u_max,
+            q_ea=1 - steps.u[0],
+            eta=jnp.where(satisfiable, jnp.inf, steps.eta),
+        )
+
+    def scale(self, objective: Array, satisfiable: Array) -> Array:
+        lower, upper = pieces(self.potential.points(self.kappa))
+        nodes, weights = np.polynomial.legendre.leggauss(64)
+        half = (upper - lower)[:, None] / 2
+        y = lower[:, None] + half * (1 + nodes)
+        values = jax.vmap(jax.vmap(lambda y: self.potential(y, self.kappa)))(y)
+        mean = (half * weights * norm.pdf(y) * values).sum()
+        shifted = jnp.where(satisfiable, objective, objective - self.alpha * mean)
+        return jnp.maximum(1.0, jnp.minimum(jnp.abs(objective), jnp.abs(shifted)))

@@ -1,0 +1,159 @@
+"""The cost V(y) of a pattern with stability y."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+from jax.typing import ArrayLike
+
+from rsbjax._checks import Check, enforce, real, with_array_leaves
+
+MAX_BREAKPOINTS = 8
+
+# Stabilities further than this from the origin and from every breakpoint have no weight.
+_FAR = 12.0
+
+
+def pieces(points: Array) -> tuple[Array, Array]:
+    """The lower and upper ends of the stretches into which `points` divide the relevant y."""
+    ends = jnp.minimum(points[0], 0) - _FAR, jnp.maximum(points[-1], 0) + _FAR
+    return jnp.append(ends[0], points), jnp.append(points, ends[1])
+
+
+class AbstractPotential(eqx.Module):
+    """A function of the stability and the margin, smooth between its breakpoints."""
+
+    smooth_bend: eqx.AbstractClassVar[bool]
+    """Whether it may bend sharply away from its breakpoints."""
+
+    @abstractmethod
+    def __call__(self, y: Array, kappa: Array) -> Array:
+        """V at one stability."""
+
+    @abstractmethod
+    def points(self, kappa: Array) -> Array:
+        """The kinks and jumps, in rising order; at least one point."""
+
+    @abstractmethod
+    def floor(self, kappa: Array) -> tuple[Array, Array, Array]:
+        """The least V, the pieces that have it throughout, and whether others have it in part."""
+
+    @abstractmethod
+    def checks(self, kappa: Array) -> list[Check]:
+        """The conditions on the potential."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A formula or a name."""
+
+
+class Power(AbstractPotential):
+    """V(y) = (kappa - y)^b for y < kappa, and 0 above. `Power(0)` counts errors."""
+
+    b: Array
+    smooth_bend = False
+
+    def __init__(self, b: ArrayLike) -> None:
+        self.b = real("b", b)
+        enforce(self.checks(self.b))
+
+    def __call__(self, y: Array, kappa: Array) -> Array:
+        violated = y < kappa
+        return jnp.where(violated, jnp.exp(self.b * jnp.log(jnp.where(violated, kappa - y, 1))), 0)
+
+    def points(self, kappa: Array) -> Array:
+        return jnp.atleast_1d(kappa)
+
+    def floor(self, kappa: Array) -> tuple[Array, Array, Array]:
+        return jnp.zeros(()), jnp.array([False, True]), jnp.array(False)
+
+    def checks(self, kappa: Array) -> list[Check]:
+        sentence = "The exponent b must be finite and not negative, not {}."
+        return [Check(jnp.isfinite(self.b) & (self.b >= 0), sentence, self.b)]
+
+    def describe(self) -> str:
+        return f"(kappa - y)^{float(self.b):g} for y < kappa"
+
+
+def _as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A callable whose parameters, if it is a pytree, are array leaves."""
+    if jax.tree_util.all_leaves([function]):
+        return Partial(function)
+    return with_array_leaves(function)
+
+
+class Potential(AbstractPotential):
+    """A potential of your own: the JAX function `fn(y, kappa)` of one stability.
+
+    `breakpoints(kappa)` lists its kinks and jumps; by default there may be one, at `kappa`.
+    If `fn` is an `equinox.Module`, its leaves are parameters of the model.
+    """
+
+    fn: Callable[[Array, Array], ArrayLike]
+    breakpoints: Callable[[Array], Any] | None
+    smooth_bend = True
+
+    def __init__(
+        self,
+        fn: Callable[[Array, Array], ArrayLike],
+        breakpoints: Callable[[Array], Any] | None = None,
+    ) -> None:
+        if not callable(fn):
+            raise ValueError(f"fn must be a function fn(y, kappa), not {fn!r}.")
+        if breakpoints is not None and not callable(breakpoints):
+            raise ValueError(
+                "breakpoints must be a function of kappa, such as lambda kappa: [kappa], "
+                f"not {breakpoints!r}."
+            )
+        self.fn = _as_pytree(fn)
+        self.breakpoints = None if breakpoints is None else _as_pytree(breakpoints)
+
+    def __call__(self, y: Array, kappa: Array) -> Array:
+        try:
+            value = jnp.asarray(self.fn(y, kappa), float)
+        except jax.errors.JAXTypeError:
+            raise ValueError(
+                "The potential must be written in jax.numpy, with jnp.where in place of if."
+            ) from None
+        if value.size != 1:
+            raise ValueError(f"The potential must return one number, not shape {value.shape}.")
+        return value.reshape(())
+
+    def points(self, kappa: Array) -> Array:
+        listed = real("breakpoints", [] if self.breakpoints is None else self.breakpoints(kappa))
+        if listed.size > MAX_BREAKPOINTS:
+            raise ValueError(f"A potential may have up to {MAX_BREAKPOINTS} breakpoints.")
+        return jnp.sort(listed.ravel()) if listed.size else jnp.atleast_1d(kappa)
+
+    def _samples(self, kappa: Array) -> tuple[Array, Array]:
+        lower, upper = pieces(self.points(kappa))
+        fractions = (1 - np.cos(np.pi * (np.arange(256) + 0.5) / 256)) / 2
+        y = lower[:, None] + (upper - lower)[:, None] * fractions
+        return y, jnp.vectorize(lambda y: self(y, kappa))(y)
+
+    def floor(self, kappa: Array) -> tuple[Array, Array, Array]:
+        values = self._samples(kappa)[1]
+        least = values == values.min()
+        whole = least.all(1)
+        return values.min(), whole, (~whole & (least.sum(1) > 8)).any()
+
+    def checks(self, kappa: Array) -> list[Check]:
+        points, (y, values) = self.points(kappa), self._samples(kappa)
+        return [
+            Check(jnp.isfinite(points), "The breakpoints must be finite, not {}.", points),
+            Check(
+                jnp.isfinite(values),
+                "The potential must be finite, but returns NaN or infinity at y = {:.6g}.",
+                y,
+            ),
+        ]
+
+    def describe(self) -> str:
+        function = getattr(self.fn, "func", self.fn)
+        return f"{getattr(function, '__name__', type(function).__name__)}(y, kappa)"

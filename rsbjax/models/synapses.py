@@ -1,0 +1,20 @@
+"""The measure on the synaptic vector."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax.parisi.steps import Steps
+
+
+class Spherical(eqx.Module):
+    """Synapses uniform on the sphere |J|^2 = N, whose volume counts as 1."""
+
+    def terms(self, steps: Steps) -> Array:
+        """The two summands of the entropic term of the free energy."""
+        logarithm = jnp.log(jnp.where(steps.pinned, 1.0, steps.u[0]))
+        return -jnp.stack([steps.inverse_delta(), steps.T * logarithm]) / 2
+
+    def stationarity(self, steps: Steps) -> tuple[Array, Array]:
+        """Their share of F (Györgyi's Eq. 7.77) and of its derivative by q, at each node."""
+        return steps.inverse_delta_squared(), steps.delta**-2

@@ -1,0 +1,146 @@
+"""Step order parameters as users write them, and their translation for the engine."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from rsbjax._checks import Check, enforce, real
+from rsbjax._jax import is_concrete
+from rsbjax.parisi.steps import Steps, make_steps
+
+MAX_OVERLAPS = 2049
+
+# Differences of this relative size are rounding, not a violated inequality.
+_ROUNDING = 1e-12
+
+
+class StepOPF(eqx.Module):
+    """An order parameter function x(q) with finitely many steps.
+
+    `q` rises from q_min to q_ea, and `beta_x[j]` holds between `q[j]` and `q[j + 1]`.
+    At T = 0 beyond capacity `q[-1]` is `self_overlap`, and `eta` = beta (1 - q_ea) is given too.
+    In the satisfiable phase at T = 0, `x` replaces `beta_x`.
+    """
+
+    q: Array
+    beta_x: Array | None
+    eta: Array | None
+    x: Array | None
+    self_overlap: Array
+
+    def __init__(
+        self,
+        q: ArrayLike | list[float],
+        beta_x: ArrayLike | list[float] | None = None,
+        eta: ArrayLike | None = None,
+        *,
+        x: ArrayLike | list[float] | None = None,
+        self_overlap: ArrayLike = 1.0,
+    ) -> None:
+        self.q = jnp.atleast_1d(real("q", q))
+        if beta_x is None and x is None:
+            beta_x = []
+        self.beta_x = None if beta_x is None else jnp.atleast_1d(real("beta_x", beta_x))
+        self.x = None if x is None else jnp.atleast_1d(real("x", x))
+        self.eta = None if eta is None else real("eta", eta)
+        self.self_overlap = real("self_overlap", self_overlap)
+        if self.q.ndim != 1 or not 1 <= self.q.size <= MAX_OVERLAPS:
+            raise ValueError(f"q must list 1 to {MAX_OVERLAPS} overlaps, not shape {self.q.shape}.")
+        for name, values in ("beta_x", self.beta_x), ("x", self.x):
+            if values is not None and values.shape != (self.q.size - 1,):
+                raise ValueError(
+                    f"{name} needs one value between each pair of overlaps: "
+                    f"{self.q.size - 1}, not {values.size}."
+                )
+        if self.eta is not None and self.eta.ndim:
+            raise ValueError("eta must be a single number.")
+        # Only a traced OPF, whose regime is not known yet, carries both.
+        if beta_x is not None and x is not None and is_concrete((self.beta_x, self.x)):
+            raise ValueError("Give either beta_x or x, not both.")
+        enforce(self._checks())
+
+    def _checks(self) -> list[Check]:
+        q, top = self.q, self.self_overlap
+        checks = [
+            Check(jnp.isfinite(top) & (top > 0), "self_overlap must be positive, not {}.", top),
+            Check(
+                (q >= 0) & (q <= top * (1 + _ROUNDING)),
+                "Overlaps must lie between 0 and the self-overlap, not {}.",
+                q,
+            ),
+            Check(jnp.diff(q) >= -_ROUNDING * top, "q must not fall, but drops to {}.", q[1:]),
+        ]
+        for name, values in ("beta_x", self.beta_x), ("x", self.x):
+            if values is not None:
+                rises = jnp.diff(values) >= -_ROUNDING * values[1:]
+                checks += [
+                    Check(
+                        jnp.isfinite(values) & (values >= 0),
+                        f"{name} must be finite and not negative, not {{}}.",
+                        values,
+                    ),
+                    Check(
+                        rises,
+                        f"{name} must not fall as q rises, but drops to {{}}.",
+                        values[1:],
+                    ),
+                ]
+        if self.x is not None:
+            checks.append(Check(self.x <= 1 + _ROUNDING, "x must be at most 1, not {}.", self.x))
+        if self.eta is not None:
+            finite = jnp.isfinite(self.eta) | (self.x is not None)
+            sentence = "eta must be positive and finite, not {}."
+            checks.append(Check(finite & (self.eta > 0), sentence, self.eta))
+        return checks
+
+
+def to_steps(opf: StepOPF, T: Array) -> tuple[Steps, list[Check]]:
+    """The engine's form of `opf` at temperature T, and the conditions under which it is valid."""
+    cold, u = T == 0, 1 - opf.q[::-1]
+    given = jnp.inf if opf.eta is None else opf.eta
+    satisfiable = cold & jnp.isinf(given)
+    pinned = cold & ~satisfiable
+    scale = jnp.where(cold, 1.0, T)
+    x = jnp.zeros(u.size - 1) if opf.x is None else opf.x
+    m = jnp.where(satisfiable, x, x / scale if opf.beta_x is None else opf.beta_x)[::-1]
+
+    eta = u[0] / scale
+    agrees = jnp.isinf(given) | (jnp.abs(given * scale - u[0]) < 1e-9)
+    # Near q = 1 a given eta has more digits than 1 - q has.
+    eta += lax.stop_gradient(jnp.where(jnp.isinf(given), 0.0, given - eta))
+    eta = jnp.where(pinned, given, eta)
+    T = jnp.where(satisfiable, 1.0, T)
+    u = u.at[0].set(T * eta)
+    u = jnp.where(jnp.arange(u.size) > 0, jnp.where(u < u[0], u[0], u), u)
+
+    top = opf.q[-1]
+    checks = opf._checks() + [
+        Check(opf.self_overlap == 1, "The self-overlap must be 1 here, not {}.", opf.self_overlap),
+        Check(
+            ~pinned | (jnp.abs(top - 1) <= _ROUNDING),
+            "At T = 0 an OPF with eta must end at q = 1, not {}.",
+            top,
+        ),
+        Check(
+            ~satisfiable | ((opf.x is not None or u.size == 1) & (top < 1)),
+            "At T = 0 give beta_x and eta with q[-1] = 1, or else x with q[-1] < 1.",
+        ),
+        Check(~pinned | (opf.beta_x is not None), "With eta, give beta_x in place of x."),
+        Check(cold | agrees, "eta is given only at T = 0: here it is (1 - q[-1]) / T."),
+        Check(eta > 0, "At T > 0 the last overlap must be below 1."),
+        Check(m * T <= 1 + _ROUNDING, "beta_x must be at most 1 / T, not {}.", m),
+    ]
+    return make_steps(u, m, jnp.asarray(u.size), eta, T, satisfiable), checks
+
+
+def from_steps(steps: Steps, overlaps: int) -> StepOPF:
+    """`steps` with this many overlaps, those not in use being steps of zero width at q_min."""
+    index = jnp.minimum(jnp.arange(overlaps), steps.count - 1)[::-1]
+    q, m = 1 - steps.u[index], steps.m[index[1:]]
+    if not is_concrete(steps):
+        eta = jnp.where(steps.satisfiable, jnp.inf, steps.eta)
+        return StepOPF(q, m, eta, x=m * steps.T)
+    if steps.satisfiable:
+        return StepOPF(q, x=m)
+    return StepOPF(q, m, steps.eta if steps.pinned else None)

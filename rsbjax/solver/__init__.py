@@ -1,0 +1,1 @@
+"""From a model and an ansatz to a solution with errors."""

@@ -1,0 +1,256 @@
+"""A local maximum of the objective, by an optax optimiser in coordinates whitened by the Hessian.
+
+The Hessian's condition number passes 1e8, which stops any first-order method. Each round therefore
+takes the exact Hessian, damps it so that a Newton step stays within a trust region, and hands the
+optimiser coordinates in which that step is a unit vector and the curvature is 1.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from rsbjax._jax import batch_max, select
+from rsbjax.models.abstract import AbstractModel
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps
+from rsbjax.solver import objective
+
+NEWTON = optax.sgd(1.0)
+"""The default optimiser. In whitened coordinates a unit gradient step is Newton's."""
+
+NOISE = 1e-12
+"""Differences of the objective below this share of its magnitude mean nothing."""
+
+_ROUNDS = 120
+_FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 0.7, 1.5, 1e-6
+_DAMPING = np.append(0.0, np.logspace(-13, 3, 41))
+# No satisfiable state has an entropy below minus this, short of 1 - q = 1e-20.
+_RUNAWAY = 30.0
+
+
+class Landscape(NamedTuple):
+    """A family of step functions, as functions of a point and a shift away from it."""
+
+    steps: Callable[[Array, Array], Steps]
+    move: Callable[[Array, Array], Array]
+    """The shifted point."""
+    length: Callable[[Array, Array], Array]
+    """The relative change of the step function; large or NaN if it is no longer admissible."""
+    in_use: Array
+
+
+class Search(NamedTuple):
+    """How to maximise."""
+
+    resolution: Resolution
+    optimizer: optax.GradientTransformation
+    max_steps: Array
+
+
+class Maximum(NamedTuple):
+    """A point, and the objective around it."""
+
+    point: Array
+    value: Array
+    response: Array
+    magnitude: Array
+    replicon: Array
+    response_gradient: Array
+    axes: Array
+    curvatures: Array
+    """Eigenvectors, as columns, and eigenvalues of minus the Hessian."""
+    slopes: Array
+    """The gradient along the axes."""
+    converged: Array
+    runaway: Array
+    """Whether the entropy of a satisfiable state fell without bound, so that there is none."""
+
+    def stiffness(self) -> Array:
+        return jnp.maximum(jnp.abs(self.curvatures), 1e-2 * NOISE * self.magnitude)
+
+    def newton(self) -> Array:
+        """The step to the maximum along each axis, as far as a quadratic can be trusted."""
+        return jnp.clip(self.slopes / self.stiffness(), -1.0, 1.0)
+
+    def decrement(self) -> Array:
+        """Twice the gain that the step promises."""
+        return self.slopes @ self.newton()
+
+
+def nowhere(point: Array, overlaps: int) -> Maximum:
+    """A placeholder that any maximum exceeds."""
+    zero, vector, no = jnp.zeros(()), jnp.zeros_like(point), jnp.array(False)
+    nodes, axes = jnp.zeros(overlaps + 1), jnp.zeros((point.size, point.size))
+    return Maximum(point, zero - jnp.inf, zero, zero + 1, nodes, vector, axes, vector, vector, no, no)
+
+
+def _examine(
+    model: AbstractModel, landscape: Landscape, point: Array, resolution: Resolution
+) -> Maximum:
+    use, origin = landscape.in_use, jnp.zeros_like(point)
+    at, hessian, response_gradient = objective.expand(
+        model, lambda shift: landscape.steps(point, shift), origin, resolution
+    )
+    hessian = jnp.where(use & use[:, None], -hessian, at.magnitude * jnp.eye(point.size))
+    gradient = jnp.where(use, at.gradient, 0.0)
+    finite = jnp.isfinite(hessian).all() & jnp.isfinite(gradient).all()
+    curvatures, axes = jnp.linalg.eigh(jnp.where(finite, hessian, 0.0))
+    slopes = gradient @ axes
+    # At a saddle the gradient may vanish by symmetry, so leave it regardless.
+    push = jnp.where(curvatures < -1e-7 * at.magnitude, -0.05 * curvatures, 0.0)
+    slopes = jnp.where(jnp.abs(slopes) < 1e-6 * push, push, slopes)
+    return Maximum(
+        *(point, jnp.where(finite, at.value, jnp.nan), at.response, at.magnitude, at.replicon),
+        *(jnp.where(use, response_gradient, 0.0), axes * use[:, None], curvatures, slopes),
+        converged=jnp.array(False),
+        runaway=landscape.steps(point, origin).satisfiable & (at.value > _RUNAWAY),
+    )
+
+
+def _optimise(
+    loss: Callable[[Array], Array],
+    gradient: Array,
+    inside: Callable[[Array], Array],
+    optimizer: optax.GradientTransformation,
+    budget: Array,
+) -> tuple[Array, Array]:
+    """Run `optimizer` from the origin, where the loss is 0, until the gradient has fallen tenfold."""
+    optimizer = optax.with_extra_args_support(optimizer)
+    origin = jnp.zeros_like(gradient)
+
+    def update(z: Array, state: optax.OptState, value: Array, grad: Array) -> tuple:
+        updates, state = optimizer.update(grad, state, z, value=value, grad=grad, value_fn=loss)
+        return optax.apply_updates(z, updates), state
+
+    def body(carry: tuple) -> tuple:
+        z, state, steps, _ = carry
+        value, grad = jax.value_and_grad(loss)(z)
+        grad = jnp.where(steps == 0, gradient, grad)
+        moved, state = update(z, state, value, grad)
+        going = (jnp.linalg.norm(grad) > 0.1) & inside(z)
+        return jnp.where(going, moved, z), state, steps + going, going
+
+    carry = origin, optimizer.init(origin), jnp.zeros((), int), jnp.array(True)
+    z, _, steps, _ = lax.while_loop(lambda c: c[3] & (c[2] < budget), body, carry)
+    return z, steps
+
+
+def _propose(
+    model: AbstractModel,
+    landscape: Landscape,
+    search: Search,
+    best: Maximum,
+    radius: Array,
+    budget: Array,
+) -> tuple[Array, Array, Array]:
+    """The optimiser's shift along the axes, its length, and the updates that it took."""
+
+    def length(shift: Array) -> Array:
+        return landscape.length(best.point, best.axes @ shift)
+
+    def shorten(shifts: Array) -> tuple[Array, Array]:
+        lengths = jax.vmap(length)(shifts)
+        first = jnp.argmax((lengths <= radius).at[-1].set(True))
+        return first, lengths[first]
+
+    stiffnesses = best.stiffness() + best.magnitude * _DAMPING[:, None]
+    first, size = shorten(best.slopes / stiffnesses)
+    stiffness = stiffnesses[first]
+    promise = jnp.maximum(best.slopes**2 @ (1 / stiffness), 1e-300)
+    unit = jnp.sqrt(promise / stiffness)
+    gradient = -best.slopes * unit / promise
+    if search.optimizer is NEWTON:
+        return unit * NEWTON.update(gradient, NEWTON.init(gradient))[0], size, jnp.ones((), int)
+
+    def exact(z: Array) -> Array:
+        steps = landscape.steps(best.point, best.axes @ (unit * z))
+        damping = (1 - best.stiffness() / stiffness) @ z**2 / 2
+        return (best.value - objective.value(model, steps, search.resolution)) / promise + damping
+
+    def quadratic(z: Array) -> Array:
+        return gradient @ z + z @ z / 2
+
+    def loss(z: Array) -> Array:
+        # Close to the maximum the expansion has more digits than a difference of objectives.
+        far = (size > 0.03) & (promise > 1e3 * NOISE * best.magnitude)
+        far &= length(lax.stop_gradient(unit * z)) < 3 * radius
+        value = lax.cond(batch_max(far), exact, quadratic, jnp.where(far, z, 0.0))
+        return jnp.where(far, value, quadratic(z))
+
+    budget = jnp.minimum(budget, 2000)
+    z, steps = _optimise(
+        loss, gradient, lambda z: length(unit * z) < 2 * radius, search.optimizer, budget
+    )
+    shifts = unit * z * 0.5 ** np.arange(24)[:, None]
+    first, size = shorten(shifts)
+    return shifts[first], size, steps
+
+
+class _State(NamedTuple):
+    best: Maximum
+    trial: Array
+    size: Array
+    promise: Array
+    radius: Array
+    idle: Array
+    """Rounds since the objective last rose by more than its noise."""
+    rounds: Array
+    steps: Array
+    done: Array
+
+
+def maximise(
+    model: AbstractModel,
+    landscape: Landscape,
+    start: Array,
+    search: Search,
+    enough: Callable[[Array], Array],
+) -> Maximum:
+    """Climb from `start`. `enough(value)` is a promised gain so small that one more step will do."""
+
+    def body(state: _State) -> _State:
+        found = _examine(model, landscape, state.trial, search.resolution)
+        gain, noise = found.value - state.best.value, NOISE * found.magnitude
+        # Within the noise of the value, the gradient is the better judge.
+        closer = (gain > -100 * noise) & (found.decrement() < state.best.decrement() / 2)
+        accepted = (gain > -noise) | closer
+        best = select(accepted, found, state.best)
+        trusted = (gain > state.promise / 2) & (state.size > state.radius / 3)
+        radius = jnp.where(trusted, jnp.minimum(2 * state.radius, _LARGEST_RADIUS), state.radius)
+        radius = jnp.where(accepted, radius, state.size / 3)
+        sharply = closer & (found.decrement() < state.best.decrement() / 20)
+        idle = jnp.where((gain > noise) | sharply, 0, state.idle + 1)
+
+        decrement, noise = best.decrement(), NOISE * best.magnitude
+        remaining = landscape.length(best.point, best.axes @ best.newton())
+        converged = (remaining < 1e-6) | (decrement < enough(best.value))
+        converged |= (idle >= 2) & (decrement < noise / 10) | (idle >= 4) & (decrement < 300 * noise)
+        converged &= jnp.isfinite(best.value)
+        stuck = ~jnp.isfinite(best.value) | ~(radius > _LEAST_RADIUS) | (idle >= 12)
+        spent = (state.rounds >= _ROUNDS) | (state.steps >= search.max_steps)
+        done = converged | stuck | spent | best.runaway
+
+        budget = jnp.where(done, 0, search.max_steps - state.steps)
+        shift, size, steps = _propose(model, landscape, search, best, radius, budget)
+        shift = jnp.where(converged, jnp.where(remaining < 0.3, best.newton(), 0.0), shift)
+        promise = best.slopes @ shift - best.curvatures @ shift**2 / 2
+        trial = landscape.move(best.point, best.axes @ shift)
+        arrived = best._replace(
+            point=trial,
+            value=best.value + promise,
+            response=best.response + best.response_gradient @ best.axes @ shift,
+            converged=converged,
+        )
+        counts = state.rounds + 1, state.steps + steps
+        return _State(select(converged, arrived, best), trial, size, promise, radius, idle, *counts, done)
+
+    overlaps = jax.eval_shape(landscape.steps, start, start).m.size
+    zero, none = jnp.zeros(()), jnp.zeros((), int)
+    radius = zero + _FIRST_RADIUS
+    state = _State(nowhere(start, overlaps), start, zero, zero, radius, none, none, none, none > 0)
+    return lax.while_loop(lambda state: ~state.done, body, state).best

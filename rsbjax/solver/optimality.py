@@ -1,0 +1,158 @@
+"""The test that a step function is the maximum over all monotone order parameters.
+
+Put G(q) = (1/2) of the integral of F from q to the nearest overlap above. Moving a little weight of
+the overlap distribution to q raises the objective in proportion to G(q). So at the maximum G <= 0
+everywhere, and no replicon at an overlap is negative, since -G'' has its sign.
+
+G is found by cutting steps at extra nodes, the probes, which leaves the objective unchanged:
+automatic differentiation gives G there, and the SPDE gives its first two derivatives.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rsbjax.models.abstract import AbstractModel
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps, make_steps
+from rsbjax.solver import objective
+
+# Probes for each outer stretch, and for each of the widest steps between overlaps.
+_OUTER, _INNER, _WIDEST = 10, 5, 3
+# How far in log u the probes reach towards q = 1, at T > 0 and at T = 0.
+_REACH, _COLD_REACH = 6.0, 12.0
+# Where G is read between two nodes; close to an overlap its features are arbitrarily small.
+_EDGE = np.logspace(-5, -1.7, 10)
+_SAMPLES = np.concatenate([_EDGE, np.linspace(0.04, 0.96, 32), 1 - _EDGE[::-1]])
+# The accuracy of G, as a share of the objective's magnitude.
+_NOISE = 3e-9
+
+
+class Survey(NamedTuple):
+    """The objective on another discretisation, and G in each stretch between overlaps.
+
+    Stretch 0 lies above the top overlap, and stretch j + 1 below overlap j. G is multiplied by
+    Delta / u, the natural size of m, which gives it the unit of the objective.
+    """
+
+    at: objective.Evaluation
+    """With F and the replicons at the overlaps."""
+    peak: Array
+    peak_u: Array
+    """The highest G in each stretch, and where it is."""
+    trough: Array
+    distant: Array
+    distant_u: Array
+    """The highest maximum of G that a negative valley parts from every overlap, and where it is."""
+    noise: Array
+
+
+def _fractions(count: int) -> np.ndarray:
+    return (1 - np.cos(np.pi * np.arange(1, count + 1) / (count + 1))) / 2
+
+
+def _probes(steps: Steps) -> tuple[Array, Array]:
+    """Values of u and the stretch that each lies in; unused probes lie beyond the last."""
+    u, count, pinned = steps.u, steps.count, steps.pinned
+    lowest = jnp.where(steps.u_max > 0, steps.u_max, 0.02)
+    highest = jnp.where(pinned, jnp.where(count > 1, u[1], lowest), u[0])
+    index = jnp.arange(steps.m.size)
+    widths = jnp.where((index >= pinned) & (index < count - 1), steps.variance, -1.0)
+    widths, cells = lax.top_k(widths, _WIDEST)
+    upper, lower = jnp.maximum(u[cells, None], 1e-300), u[cells + 1, None]
+    places = [
+        highest * jnp.exp(-jnp.where(pinned, _COLD_REACH, _REACH) * _fractions(_OUTER)),
+        lowest ** _fractions(_OUTER),
+        (upper * (lower / upper) ** _fractions(_INNER)).ravel(),
+    ]
+    stretches = [
+        jnp.full(_OUTER, pinned, int),
+        jnp.full(_OUTER, count),
+        jnp.repeat(jnp.where(widths > 0, cells + 1, count + 1), _INNER),
+    ]
+    return jnp.concatenate(places), jnp.concatenate(stretches)
+
+
+def _hermite(h: Array, ends: list[Array]) -> tuple[Array, Array]:
+    """Quintic and cubic through a function and its derivatives at the ends of cells of length h."""
+    quintic = cubic = jnp.zeros(())
+    for t, step, side in (_SAMPLES, h, slice(None, -1)), (1 - _SAMPLES, -h, slice(1, None)):
+        value, slope, curvature = (a[side, None] * step[:, None] ** n for n, a in enumerate(ends))
+        cubic += (1 - t) ** 2 * (value * (1 + 2 * t) + slope * t)
+        quintic += (1 - t) ** 3 * (
+            value * (1 + 3 * t + 6 * t * t) + slope * t * (1 + 3 * t) + curvature * t * t / 2
+        )
+    return quintic, cubic
+
+
+def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise: Array) -> tuple:
+    """The fields of `Survey` that describe G, which rises by `rise` over each step of `cut`."""
+    u, s = cut.u, jnp.log(jnp.maximum(cut.u, 1e-300))
+    live = (jnp.arange(rise.size) < cut.count) & (u[:-1] > 0)
+    total = jnp.append(0.0, jnp.cumsum(rise))
+    # G starts afresh at each overlap, so that what is left of the gradient does not add up.
+    first = jnp.searchsorted(stretch, jnp.maximum(jnp.arange(size), 1))
+    slope = u * at.force / 2
+    fine, rough = _hermite(jnp.diff(s), [total, slope, slope - at.replicon * (u / cut.delta) ** 2 / 2])
+    height = fine - total[first][jnp.minimum(stretch, size - 1), None]
+    places = jnp.exp(s[:-1, None] + jnp.diff(s)[:, None] * _SAMPLES)
+    unit = (cut.delta[:-1, None] + cut.m[:, None] * (places - u[:-1, None])) / places
+    height = jnp.where(live[:, None], height, -jnp.inf).ravel()
+    places, g, doubt = places.ravel(), height * unit.ravel(), (jnp.abs(fine - rough) * unit).ravel()
+
+    owner = jnp.repeat(stretch, _SAMPLES.size)
+    member = (owner == np.arange(size)[:, None]) & jnp.isfinite(height)
+    best = jnp.argmax(jnp.where(member, height, -jnp.inf), axis=1)
+    peak = jnp.where(member.any(1), g[best], -jnp.inf)
+
+    noise = _NOISE * at.magnitude
+    negative = member & (g < -noise)
+    parted_above = (owner == 0) | (places > jnp.where(negative, places, 2.0).min(1)[owner])
+    last = owner == stretch[cut.count - 1]
+    parted_below = last | (places < jnp.where(negative, places, 0.0).max(1)[owner])
+    padded = jnp.pad(height, 1, constant_values=(jnp.inf, -jnp.inf))
+    summit = (height > padded[:-2]) & (height >= padded[2:]) & jnp.isfinite(padded[:-2])
+    distant = jnp.where(summit & parted_above & parted_below, g, -jnp.inf)
+    highest = jnp.argmax(distant)
+    trough = jnp.where(member, g, 0.0).min(1)
+    noise += jnp.where(jnp.isfinite(distant[highest]), doubt[highest], 0.0)
+    return peak, places[best], trough, distant[highest], places[highest], noise
+
+
+def survey(
+    model: AbstractModel, chart: objective.Chart, coordinates: Array, resolution: Resolution
+) -> Survey:
+    """Test the step function at `coordinates`."""
+    steps = chart(coordinates)
+    overlaps, (probes, probed) = steps.m.size, _probes(steps)
+    index = jnp.arange(overlaps)
+    stretch = jnp.append(jnp.where(index < steps.count, index + 1, steps.count + 1), probed)
+    order = jnp.lexsort((jnp.append(steps.u[:-1], probes), stretch))
+    stretch, count = stretch[order], (stretch <= steps.count).sum()
+    T = jnp.where(steps.pinned, 1.0, steps.T)
+
+    def cut(variables: Array) -> Steps:
+        whole, raised = chart(variables[: coordinates.size]), variables[coordinates.size :]
+        u = jnp.append(whole.u[:-1], probes)[order]
+        m = jnp.append(1 / T, whole.m)[jnp.minimum(stretch, overlaps)]
+        eta = jnp.where(whole.pinned, whole.eta, u[0] / T)
+        steps = make_steps(u, m, count, eta, whole.T, whole.satisfiable)
+        return steps._replace(m=steps.m + raised)
+
+    variables = jnp.append(coordinates, jnp.zeros(order.size))
+    at = objective.evaluate(model, cut, variables, resolution)
+    shape = _read(cut(variables), stretch, overlaps + 1, at, at.gradient[coordinates.size :])
+    nodes = jnp.append(jnp.argsort(order)[:overlaps], order.size)
+    gradient = at.gradient[: coordinates.size]
+    return Survey(
+        at._replace(gradient=gradient, force=at.force[nodes], replicon=at.replicon[nodes]), *shape
+    )
+
+
+def no_survey(coordinates: Array, overlaps: int) -> Survey:
+    """A placeholder."""
+    zero, nodes = jnp.zeros(()), jnp.zeros(overlaps + 1)
+    at = objective.Evaluation(zero, zero, zero, jnp.zeros_like(coordinates), nodes, nodes)
+    return Survey(at, nodes, nodes, nodes, zero, zero, zero)

@@ -1,0 +1,61 @@
+"""The phase of a step function, from the signs of its replicons and of G."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax.parisi.steps import Steps
+from rsbjax.solver.codes import Continuous
+from rsbjax.solver.optimality import Survey
+
+
+class Verdict(NamedTuple):
+    """What the optimality test found."""
+
+    optimal: Array
+    """No change of x(q) raises the objective, as far as can be told."""
+    incomplete: Array
+    """An overlap is missing, far from all the others."""
+    phase: Array
+    """The phase that these steps are, or approximate."""
+
+
+def unstable_stretch(steps: Steps, replicon: Array) -> tuple[Array, Array]:
+    """The first and last overlap with a negative replicon.
+
+    Steps that approximate a continuous x(q) have negative replicons at both ends, while an overlap
+    beside a plateau has a positive one.
+    """
+    index = jnp.arange(replicon.size)
+    unstable = (replicon < 0) & (index < steps.count)
+    return jnp.argmax(unstable), jnp.where(unstable, index, 0).max()
+
+
+def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
+    """Compare the signs with their errors, which come from the replicons of another discretisation."""
+    index, replicon = jnp.arange(steps.u.size), survey.at.replicon
+    used, bottom = index < steps.count, steps.count - 1
+    # At T = 0 the top overlap's chi has jumps, which the grid places only to 1e-6.
+    floor = jnp.where(steps.pinned & (index == 0), 1e-5, 1e-9)
+    error = floor + jnp.minimum(2 * jnp.abs(replicon - coarse_replicon), jnp.abs(replicon) + 1e-7)
+    negative = used & ((replicon < -error) | (jnp.maximum(replicon, coarse_replicon) < -1))
+    positive = used & (replicon > error)
+    incomplete = survey.distant > survey.noise
+    optimal = ~negative.any() & ~incomplete & (survey.peak.max() < 10 * survey.noise)
+    clear = (positive | ~used).all() & (survey.distant < -survey.noise)
+
+    first, last = unstable_stretch(steps, replicon)
+    inner = (index > first) & (index <= last)
+    bumps = jnp.where(inner, survey.peak, 0.0).max()
+    plateau = (inner & (survey.trough < -10 * (bumps + survey.noise))).any()
+    shape = jnp.select(
+        [plateau | (first > 0) | (last < bottom - 1), last < bottom],
+        [Continuous.MIXED, Continuous.SG_IV],
+        Continuous.SG_I,
+    )
+    signed = negative | positive
+    decided = (last > first) & signed[0] & signed[bottom] & (survey.distant < -survey.noise)
+    phase = jnp.where(optimal, bottom, shape)
+    resolved = jnp.where(optimal, clear, decided)
+    return Verdict(optimal, incomplete, jnp.where(resolved, phase, Continuous.UNRESOLVED))
