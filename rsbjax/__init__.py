@@ -1,3 +1,42 @@
+"""Replica symmetry breaking, solved to eight digits with JAX."""
+
 import jax
 
+from rsbjax.ansatz.abstract import AbstractAnsatz
+from rsbjax.ansatz.smooth import PiecewiseLinear, Polynomial
+from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
+from rsbjax.errors import ConvergenceError
+from rsbjax.models.perceptron import Perceptron
+from rsbjax.models.potentials import Potential, Power
+from rsbjax.models.synapses import Spherical
+from rsbjax.parisi.fields import Fields, ppde, spde
+from rsbjax.parisi.opf import StepOPF
+from rsbjax.solver.functional import Fit, fit, free_energy
+from rsbjax.solver.solution import Solution
+from rsbjax.solver.solve import solve
+
+# A float64 context would not survive a user's jit, vmap or grad, so the flag is global.
 jax.config.update("jax_enable_x64", True)
+
+__all__ = [
+    "KRSB",
+    "RS",
+    "AbstractAnsatz",
+    "ConvergenceError",
+    "Fields",
+    "Fit",
+    "FullRSB",
+    "Perceptron",
+    "PiecewiseLinear",
+    "Polynomial",
+    "Potential",
+    "Power",
+    "Solution",
+    "Spherical",
+    "StepOPF",
+    "fit",
+    "free_energy",
+    "ppde",
+    "solve",
+    "spde",
+]

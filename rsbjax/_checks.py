@@ -1,7 +1,7 @@
 """Checks of users' input that raise where values are known, and yield a flag where they are traced."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 from rsbjax._jax import is_concrete
 
@@ -69,3 +70,10 @@ def with_array_leaves(tree: Any) -> Any:
         lambda leaf: jnp.asarray(leaf, jnp.float64) if eqx.is_inexact_array_like(leaf) else leaf,
         tree,
     )
+
+
+def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A callable whose parameters, if it is a pytree, are array leaves."""
+    if jax.tree_util.all_leaves([function]):
+        return Partial(function)
+    return with_array_leaves(function)

@@ -80,7 +80,9 @@ def along_power_laws(coordinates: Array, frame: Frame, shift: Array) -> Steps:
         return steps.u[:-1], steps.delta[:-1]
 
     start, tangent = jax.jvp(nodes, (coordinates,), (shift,))
-    u, delta = (a * jnp.exp(b / jnp.where(a > 0, a, 1.0)) for a, b in zip(start, tangent, strict=True))
+    u, delta = (
+        a * jnp.exp(b / jnp.where(a > 0, a, 1.0)) for a, b in zip(start, tangent, strict=True)
+    )
     inner = jnp.arange(u.size - 1) < frame.count - 1
     m = jnp.diff(delta) / jnp.where(inner, jnp.diff(u), 1.0)
     return make_steps(u, m, frame.count, delta[0], frame.T, frame.satisfiable)

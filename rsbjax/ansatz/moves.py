@@ -81,7 +81,9 @@ def resample(steps: Steps, first: Array, last: Array, count: Array) -> Steps:
     cell = index[:-1]
     ceiling, floor = _m_above(steps, first), steps.m[last]
     smooth = jnp.clip(smooth, (floor + steps.m[last - 1]) / 4, (ceiling + steps.m[first]) / 2)
-    m = jnp.where(cell < first, steps.m, jnp.where(cell < last + extra, smooth, steps.m[cell - extra]))
+    m = jnp.where(
+        cell < first, steps.m, jnp.where(cell < last + extra, smooth, steps.m[cell - extra])
+    )
     return _with(steps, roots**4, m, count, steps.eta)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import equinox as eqx
 from jax import Array
 
-from rsbjax._checks import Check
+from rsbjax._checks import Check, require_float64, with_array_leaves
 from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.steps import Steps
 
@@ -45,6 +45,10 @@ class AbstractModel(eqx.Module):
         """Positive where the replica-symmetric state is unsatisfiable at T = 0, zero at capacity."""
 
     @abstractmethod
+    def critical(self) -> Array:
+        """Whether the model lies exactly at a capacity that replica symmetry gives."""
+
+    @abstractmethod
     def boundary(self, satisfiable: Array) -> Boundary:
         """The PPDE's boundary condition."""
 
@@ -71,3 +75,11 @@ class AbstractModel(eqx.Module):
     @abstractmethod
     def scale(self, objective: Array, satisfiable: Array) -> Array:
         """What a tolerance on the objective is relative to."""
+
+
+def prepared(model: AbstractModel) -> AbstractModel:
+    """A user's model, with array leaves even if `equinox.tree_at` has put floats there."""
+    require_float64()
+    if not isinstance(model, AbstractModel):
+        raise ValueError(f"model must be a model such as Perceptron(alpha=3), not {model!r}.")
+    return with_array_leaves(model)

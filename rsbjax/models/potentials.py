@@ -9,12 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from rsbjax._checks import Check, enforce, real, with_array_leaves
-
-MAX_BREAKPOINTS = 8
+from rsbjax._checks import Check, as_pytree, enforce, real
+from rsbjax.parisi.boundary import MAX_BREAKPOINTS
 
 # Stabilities further than this from the origin and from every breakpoint have no weight.
 _FAR = 12.0
@@ -61,7 +59,7 @@ class Power(AbstractPotential):
 
     def __init__(self, b: ArrayLike) -> None:
         self.b = real("b", b)
-        enforce(self.checks(self.b))
+        enforce(self._ranges())
 
     def __call__(self, y: Array, kappa: Array) -> Array:
         violated = y < kappa
@@ -74,18 +72,16 @@ class Power(AbstractPotential):
         return jnp.zeros(()), jnp.array([False, True]), jnp.array(False)
 
     def checks(self, kappa: Array) -> list[Check]:
+        if self.b.ndim:
+            raise ValueError("b must be a single number: use jax.vmap for several.")
+        return self._ranges()
+
+    def _ranges(self) -> list[Check]:
         sentence = "The exponent b must be finite and not negative, not {}."
         return [Check(jnp.isfinite(self.b) & (self.b >= 0), sentence, self.b)]
 
     def describe(self) -> str:
         return f"(kappa - y)^{float(self.b):g} for y < kappa"
-
-
-def _as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A callable whose parameters, if it is a pytree, are array leaves."""
-    if jax.tree_util.all_leaves([function]):
-        return Partial(function)
-    return with_array_leaves(function)
 
 
 class Potential(AbstractPotential):
@@ -111,8 +107,8 @@ class Potential(AbstractPotential):
                 "breakpoints must be a function of kappa, such as lambda kappa: [kappa], "
                 f"not {breakpoints!r}."
             )
-        self.fn = _as_pytree(fn)
-        self.breakpoints = None if breakpoints is None else _as_pytree(breakpoints)
+        self.fn = as_pytree(fn)
+        self.breakpoints = None if breakpoints is None else as_pytree(breakpoints)
 
     def __call__(self, y: Array, kappa: Array) -> Array:
         try:

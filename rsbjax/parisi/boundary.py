@@ -14,6 +14,8 @@ from rsbjax.parisi.features import TIE, Features, Table
 from rsbjax.parisi.grid import Grid, Resolution, make_grid
 from rsbjax.parisi.quadrature import find_peaks, grid_terms, make_rule
 
+MAX_BREAKPOINTS = 8
+
 # A jump is placed to within this distance.
 _JUMP = 1e-12
 # The inverse temperature that stands for T = 0 in locating shocks; no value depends on it.

@@ -98,6 +98,7 @@ class StepOPF(eqx.Module):
 def to_steps(opf: StepOPF, T: Array) -> tuple[Steps, list[Check]]:
     """The engine's form of `opf` at temperature T, and the conditions under which it is valid."""
     cold, u = T == 0, 1 - opf.q[::-1]
+    T = jnp.where(cold, 0.0, T)
     given = jnp.inf if opf.eta is None else opf.eta
     satisfiable = cold & jnp.isinf(given)
     pinned = cold & ~satisfiable

@@ -11,7 +11,15 @@ from rsbjax._jax import displacement, expm1_over_x, log1p_over_x, when
 from rsbjax.parisi import features as feature
 from rsbjax.parisi.boundary import Boundary, tabulate, top_field
 from rsbjax.parisi.features import Features, Table
-from rsbjax.parisi.grid import Grid, Resolution, derivative, differences, extend, extrapolate, make_grid
+from rsbjax.parisi.grid import (
+    Grid,
+    Resolution,
+    derivative,
+    differences,
+    extend,
+    extrapolate,
+    make_grid,
+)
 from rsbjax.parisi.kernel import SAVED, Kernel, make_kernel
 from rsbjax.parisi.steps import Steps
 

@@ -55,8 +55,10 @@ class Steps(NamedTuple):
         cells = self.variance / (self.delta[:-1] * self.delta[1:])
         return jnp.append(jnp.cumsum(cells[::-1])[::-1], 0.0)
 
-    def padded(self, overlaps: int) -> "Steps":
-        """The same function in arrays that hold this many overlaps."""
+    def padded(self, overlaps: int | None = None) -> "Steps":
+        """The same function in arrays that hold this many overlaps, or else a common number."""
+        if overlaps is None:
+            overlaps = 1 + max(8, 1 << (self.m.size - 2).bit_length())
         extra = overlaps - self.m.size
         return self._replace(
             u=jnp.pad(self.u, (0, extra), constant_values=1.0), m=jnp.pad(self.m, (0, extra))

@@ -57,7 +57,9 @@ class AbstractCode(eqx.Module):
         return int(self.code)
 
     def __eq__(self, other: object) -> Array:  # type: ignore[override]
-        return self.code == (self.parse(other) if isinstance(other, str) else getattr(other, "code", other))
+        return self.code == (
+            self.parse(other) if isinstance(other, str) else getattr(other, "code", other)
+        )
 
     def __ne__(self, other: object) -> Array:  # type: ignore[override]
         return ~(self == other)

@@ -69,7 +69,9 @@ def conclude(
     by_shift, by_value, by_response = (
         jnp.abs(a) for a in jax.jacfwd(along, (0, 1, 2))(origin, finer.value, finer.response)
     )
-    errors = 3 * by_shift @ residual.newton() + by_value * value_error + by_response * response_error
+    errors = (
+        3 * by_shift @ residual.newton() + by_value * value_error + by_response * response_error
+    )
 
     objective, objective_error = finer.value + limit.gain, value_error + limit.gain_error
     scale = model.scale(objective, steps.satisfiable)
@@ -86,7 +88,8 @@ def conclude(
     outcome = jnp.select(
         [
             ~best.converged,
-            ~(3 * jnp.abs(finer.value - best.value) <= tol * scale) | jnp.isnan(finer.gradient).any(),
+            ~(3 * jnp.abs(finer.value - best.value) <= tol * scale)
+            | jnp.isnan(finer.gradient).any(),
             ~(value_error <= tol * scale) | jnp.isnan(values + errors).any(),
             ~(objective_error <= tol * scale),
         ],
@@ -96,5 +99,7 @@ def conclude(
     found = Observables(*values)
     top = found.self_overlap
     q_ea = jnp.clip(found.q_ea, 0.0, top)
-    found = found._replace(q_min=jnp.clip(found.q_min, 0.0, q_ea), q_ea=q_ea, eta=jnp.maximum(found.eta, 0.0))
+    found = found._replace(
+        q_min=jnp.clip(found.q_min, 0.0, q_ea), q_ea=q_ea, eta=jnp.maximum(found.eta, 0.0)
+    )
     return found, Observables(*errors), objective, objective_error, outcome

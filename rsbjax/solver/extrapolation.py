@@ -93,5 +93,29 @@ def free_steps(history: History) -> Limit:
         jnp.where(few, 0.0, gains[-1]),
         jnp.where(few, last * (jnp.abs(jnp.diff(history.objective)[-1]) + 1e-300), gain_error),
         jnp.where(few, 0.0, shifts[-1]),
-        jnp.where(few, last * (jnp.abs(jnp.diff(history.numbers, axis=0)[-1]) + 1e-300), shift_error),
+        jnp.where(
+            few, last * (jnp.abs(jnp.diff(history.numbers, axis=0)[-1]) + 1e-300), shift_error
+        ),
     )
+
+
+def sampled_steps(history: History) -> Limit:
+    """The limit of a smooth OPF sampled on R steps, where R doubles and errors go as R^-2 and R^-4."""
+
+    def limit(values: Array) -> tuple[Array, Array]:
+        changes = jnp.diff(values, axis=0)
+        remainders = (19 * changes[1:] - changes[:-1]) / 45
+        last, recent = jnp.abs(changes[-1]), jnp.abs(remainders[-1])
+        spread = jnp.abs(changes[-1] + remainders[-1] - remainders[-2])
+        error = jnp.select(
+            [history.known < 2, history.known == 2, history.known == 3],
+            [jnp.inf, 10 * last, jnp.maximum(last, recent)],
+            2 * spread + 0.1 * recent,
+        )
+        return jnp.where(history.known < 3, 0.0, remainders[-1]), error
+
+    gain, gain_error = limit(history.objective)
+    shift, shift_error = limit(history.numbers)
+    # eta may converge as slowly as 1 / R.
+    slow = jnp.abs(history.numbers[-1] - history.numbers[-2])
+    return Limit(gain, gain_error, shift, jnp.maximum(shift_error, slow))

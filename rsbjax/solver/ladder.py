@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from rsbjax._jax import select, when
 from rsbjax.ansatz import chart, moves
+from rsbjax.ansatz.abstract import regime
 from rsbjax.ansatz.chart import Frame
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.parisi.steps import Steps
@@ -107,7 +108,9 @@ def _propose(state: _State, goal: Goal) -> tuple[Steps, Array]:
     unsettled = ~jnp.isfinite(state.best.value)
     symmetric = (count == 1) & (state.history.known == 0)
     proposal = select(unsettled, steps, proposal)
-    proposal = select(symmetric, moves.replica_symmetric(steps.m.size, eta, T, satisfiable), proposal)
+    proposal = select(
+        symmetric, moves.replica_symmetric(steps.m.size, eta, T, satisfiable), proposal
+    )
 
     given, k = goal.given, proposal.count - 1
     fits = (given.count > k) & ((given.count <= _rung_after(k, goal.most)) | (k == goal.most))
@@ -200,8 +203,7 @@ def _remainder(model: AbstractModel, state: _State, steps: Steps, goal: Goal) ->
 
 def ascend(model: AbstractModel, goal: Goal, search: Search, valid: Array) -> _State:
     overlaps = goal.given.m.size
-    satisfiable = (model.T == 0) & (model.overload() < 0)
-    frame = Frame(jnp.ones((), int), jnp.where(satisfiable, 1.0, model.T), satisfiable)
+    frame = Frame(jnp.ones((), int), *regime(model))
     point, no = jnp.zeros(2 * overlaps), jnp.array(False)
     state = _State(
         *(frame, nowhere(point, overlaps), History.empty(COLUMNS), no_survey(point, overlaps)),
@@ -233,7 +235,18 @@ def finish(model: AbstractModel, goal: Goal, state: _State) -> Estimate:
     )
 
 
+def _at_capacity(model: AbstractModel, overlaps: int) -> Estimate:
+    """The limit of the satisfiable states, whose volume has shrunk to a point."""
+    zero, yes = jnp.zeros(()), jnp.array(True)
+    steps = moves.replica_symmetric(overlaps, zero, zero + 1, yes)
+    values, errors = model.observables(steps, zero + jnp.inf, zero), Observables(*[zero] * COLUMNS)
+    codes = jnp.zeros(2, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
+    return Estimate(values, errors, zero + jnp.inf, zero, steps, *codes)
+
+
 @eqx.filter_jit
 def climb(model: AbstractModel, goal: Goal, search: Search, valid: Array) -> Estimate:
     """Solve `model`, unless it is not `valid`."""
-    return finish(model, goal, ascend(model, goal, search, valid))
+    critical = model.critical()
+    found = finish(model, goal, ascend(model, goal, search, valid & ~critical))
+    return select(critical, _at_capacity(model, goal.given.m.size), found)

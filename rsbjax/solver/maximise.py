@@ -26,11 +26,18 @@ NEWTON = optax.sgd(1.0)
 NOISE = 1e-12
 """Differences of the objective below this share of its magnitude mean nothing."""
 
-_ROUNDS = 120
+_ROUNDS, _PATIENCE = 120, 12
 _FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 0.7, 1.5, 1e-6
 _DAMPING = np.append(0.0, np.logspace(-13, 3, 41))
 # No satisfiable state has an entropy below minus this, short of 1 - q = 1e-20.
 _RUNAWAY = 30.0
+
+
+def checked_optimizer(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
+    """A user's optimiser."""
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+        raise ValueError(f"optimizer must be one such as optax.adam(1e-2), not {optimizer!r}.")
+    return optimizer
 
 
 class Landscape(NamedTuple):
@@ -86,7 +93,9 @@ def nowhere(point: Array, overlaps: int) -> Maximum:
     """A placeholder that any maximum exceeds."""
     zero, vector, no = jnp.zeros(()), jnp.zeros_like(point), jnp.array(False)
     nodes, axes = jnp.zeros(overlaps + 1), jnp.zeros((point.size, point.size))
-    return Maximum(point, zero - jnp.inf, zero, zero + 1, nodes, vector, axes, vector, vector, no, no)
+    return Maximum(
+        point, zero - jnp.inf, zero, zero + 1, nodes, vector, axes, vector, vector, no, no
+    )
 
 
 def _examine(
@@ -112,6 +121,15 @@ def _examine(
     )
 
 
+class _Descent(NamedTuple):
+    z: Array
+    state: optax.OptState
+    steps: Array
+    best: Array
+    least: Array
+    patience: Array
+
+
 def _optimise(
     loss: Callable[[Array], Array],
     gradient: Array,
@@ -119,25 +137,26 @@ def _optimise(
     optimizer: optax.GradientTransformation,
     budget: Array,
 ) -> tuple[Array, Array]:
-    """Run `optimizer` from the origin, where the loss is 0, until the gradient has fallen tenfold."""
+    """The lowest point that `optimizer` finds from the origin, and the updates that it took.
+
+    It stops once the gradient has fallen tenfold, it has left the region, or it makes no progress.
+    """
     optimizer = optax.with_extra_args_support(optimizer)
-    origin = jnp.zeros_like(gradient)
 
-    def update(z: Array, state: optax.OptState, value: Array, grad: Array) -> tuple:
-        updates, state = optimizer.update(grad, state, z, value=value, grad=grad, value_fn=loss)
-        return optax.apply_updates(z, updates), state
-
-    def body(carry: tuple) -> tuple:
-        z, state, steps, _ = carry
+    def body(carry: _Descent) -> _Descent:
+        z, state, steps, best, least, patience = carry
         value, grad = jax.value_and_grad(loss)(z)
-        grad = jnp.where(steps == 0, gradient, grad)
-        moved, state = update(z, state, value, grad)
+        lower = (value < least) | (steps == 1)
+        best, least = select(lower, (z, value), (best, least))
+        updates, state = optimizer.update(grad, state, z, value=value, grad=grad, value_fn=loss)
         going = (jnp.linalg.norm(grad) > 0.1) & inside(z)
-        return jnp.where(going, moved, z), state, steps + going, going
+        patience = jnp.where(going, jnp.where(lower, _PATIENCE, patience - 1), 0)
+        return _Descent(optax.apply_updates(z, updates), state, steps + 1, best, least, patience)
 
-    carry = origin, optimizer.init(origin), jnp.zeros((), int), jnp.array(True)
-    z, _, steps, _ = lax.while_loop(lambda c: c[3] & (c[2] < budget), body, carry)
-    return z, steps
+    origin, none = jnp.zeros_like(gradient), jnp.zeros((), int)
+    start = _Descent(origin, optimizer.init(origin), none, origin, jnp.zeros(()), none + _PATIENCE)
+    end = lax.while_loop(lambda carry: (carry.patience > 0) & (carry.steps <= budget), body, start)
+    return end.best, jnp.maximum(end.steps - 1, 1)
 
 
 def _propose(
@@ -164,7 +183,7 @@ def _propose(
     promise = jnp.maximum(best.slopes**2 @ (1 / stiffness), 1e-300)
     unit = jnp.sqrt(promise / stiffness)
     gradient = -best.slopes * unit / promise
-    if search.optimizer is NEWTON:
+    if search.optimizer == NEWTON:
         return unit * NEWTON.update(gradient, NEWTON.init(gradient))[0], size, jnp.ones((), int)
 
     def exact(z: Array) -> Array:
@@ -228,8 +247,10 @@ def maximise(
 
         decrement, noise = best.decrement(), NOISE * best.magnitude
         remaining = landscape.length(best.point, best.axes @ best.newton())
-        converged = (remaining < 1e-6) | (decrement < enough(best.value))
-        converged |= (idle >= 2) & (decrement < noise / 10) | (idle >= 4) & (decrement < 300 * noise)
+        converged = (remaining < 1e-7) | (decrement < enough(best.value))
+        converged |= (idle >= 2) & (decrement < noise / 10) | (idle >= 4) & (
+            decrement < 300 * noise
+        )
         converged &= jnp.isfinite(best.value)
         stuck = ~jnp.isfinite(best.value) | ~(radius > _LEAST_RADIUS) | (idle >= 12)
         spent = (state.rounds >= _ROUNDS) | (state.steps >= search.max_steps)
@@ -247,7 +268,9 @@ def maximise(
             converged=converged,
         )
         counts = state.rounds + 1, state.steps + steps
-        return _State(select(converged, arrived, best), trial, size, promise, radius, idle, *counts, done)
+        return _State(
+            select(converged, arrived, best), trial, size, promise, radius, idle, *counts, done
+        )
 
     overlaps = jax.eval_shape(landscape.steps, start, start).m.size
     zero, none = jnp.zeros(()), jnp.zeros((), int)

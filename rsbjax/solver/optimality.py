@@ -95,7 +95,9 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     # G starts afresh at each overlap, so that what is left of the gradient does not add up.
     first = jnp.searchsorted(stretch, jnp.maximum(jnp.arange(size), 1))
     slope = u * at.force / 2
-    fine, rough = _hermite(jnp.diff(s), [total, slope, slope - at.replicon * (u / cut.delta) ** 2 / 2])
+    fine, rough = _hermite(
+        jnp.diff(s), [total, slope, slope - at.replicon * (u / cut.delta) ** 2 / 2]
+    )
     height = fine - total[first][jnp.minimum(stretch, size - 1), None]
     places = jnp.exp(s[:-1, None] + jnp.diff(s)[:, None] * _SAMPLES)
     unit = (cut.delta[:-1, None] + cut.m[:, None] * (places - u[:-1, None])) / places
@@ -143,7 +145,10 @@ def survey(
 
     variables = jnp.append(coordinates, jnp.zeros(order.size))
     at = objective.evaluate(model, cut, variables, resolution)
-    shape = _read(cut(variables), stretch, overlaps + 1, at, at.gradient[coordinates.size :])
+    # F vanishes at an overlap; its error there would swamp G nearby.
+    stationary = at._replace(force=jnp.where(jnp.append(order < overlaps, False), 0.0, at.force))
+    rise = at.gradient[coordinates.size :]
+    shape = _read(cut(variables), stretch, overlaps + 1, stationary, rise)
     nodes = jnp.append(jnp.argsort(order)[:overlaps], order.size)
     gradient = at.gradient[: coordinates.size]
     return Survey(

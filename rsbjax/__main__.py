@@ -1,0 +1,5 @@
+import sys
+
+from rsbjax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,122 @@
+"""The parametrisations of xi(t) = beta x(q(t)) dq/dt: Györgyi's Eqs. 7.66 and 7.110.
+
+With s = 1 - t, Eq. 7.66a makes dq/dt proportional to g(s) = 1 - q_ea + 2 q_ea s. Both families
+write xi as a sum of r_i g(s_i) B_i(s), over basis functions that reproduce straight lines. Then
+beta x is a weighted mean of the heights r_i, and is monotone and below beta whenever they are.
+"""
+
+import math
+from abc import abstractmethod
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rsbjax._checks import whole
+from rsbjax.ansatz.abstract import AbstractAnsatz
+from rsbjax.ansatz.moves import smooth_height
+from rsbjax.ansatz.staircase import typical
+from rsbjax.models.abstract import AbstractModel
+from rsbjax.parisi.opf import StepOPF, from_steps
+from rsbjax.parisi.steps import Steps, make_steps
+
+MAX_N = 32
+
+
+class Curve(NamedTuple):
+    """The parameters of a smooth OPF."""
+
+    bottom: Array
+    """logit(1 - q_min)."""
+    top: Array
+    """log eta at T = 0 beyond capacity, and otherwise logit((1 - q_ea) / (1 - q_min))."""
+    level: Array
+    """log c at q_min, where beta x = c / (1 + T c)."""
+    rises: Array
+    """Their squares are the increments of the heights, so a plateau is a regular point."""
+    satisfiable: Array
+
+
+def depth(u_top: Array, u_max: Array, s: Array | np.ndarray) -> Array:
+    """1 - q at t = 1 - s, by Eq. 7.66a."""
+    return u_top + (u_max - u_top) * s * (u_top + (1 - u_top) * s)
+
+
+class AbstractSmooth(AbstractAnsatz):
+    """xi(t) in a basis of n + 1 functions, one for each of the points s = i / n."""
+
+    n: eqx.AbstractVar[int]
+
+    @abstractmethod
+    def integrals(self, s: np.ndarray) -> np.ndarray:
+        """The integral of each basis function from 0 to each s, with shape `[s, n + 1]`."""
+
+    def init(self, model: AbstractModel) -> Curve:
+        return self.near(typical(model, 5))
+
+    def near(self, steps: Steps) -> Curve:
+        """Parameters that imitate a step function with at least two overlaps."""
+        u_top, u_max, T = steps.u[0], steps.u_max, steps.T
+        s = np.maximum(np.linspace(1, 0, self.n + 1), 0.3 / self.n)
+        log_u = jnp.log(depth(u_top, u_max, s))
+        m = smooth_height(steps, jnp.asarray(0), steps.count - 1, log_u)
+        c = m / (1 - T * m)
+        rises = jnp.sqrt(jnp.maximum(jnp.diff(c[:-1]) / c[0], 1e-4))
+        last = jnp.where(steps.pinned, jnp.sqrt(2 * s[-1] * c[-1] / c[0]), 0.5)
+        top = jnp.log(jnp.where(steps.pinned, steps.eta, u_top / (u_max - u_top)))
+        bottom, level = jnp.log(u_max / (1 - u_max)), jnp.log(c[0])
+        return Curve(bottom, top, level, jnp.append(rises, last), steps.satisfiable)
+
+    def opf(self, params: Curve, model: AbstractModel, steps: int) -> StepOPF:
+        T = jnp.where(params.satisfiable, 1.0, model.T)
+        pinned, u_max = T == 0, jax.nn.sigmoid(params.bottom)
+        u_top = jnp.where(pinned, 0.0, u_max * jax.nn.sigmoid(params.top))
+        eta = jnp.where(pinned, jnp.exp(params.top), u_top / jnp.where(pinned, 1.0, T))
+
+        c = jnp.exp(params.level) * jnp.cumsum(jnp.append(1.0, params.rises[:-1] ** 2))
+        heights, last = c / (1 + T * c), params.rises[-1]
+        g = u_top + 2 * (1 - u_top) * np.linspace(1, 0, self.n + 1)[:-1]
+        # At q_ea the height may reach beta, which is infinite at T = 0, where g vanishes.
+        room = jnp.where(pinned, c[0] * last**2, (eta - u_top * heights[-1]) * jnp.sin(last) ** 2)
+        coefficients = jnp.append(heights * g, u_top * heights[-1] + room)[::-1]
+
+        # Each step keeps the integral of xi, so Delta is exact at every overlap.
+        s = np.linspace(0, 1, steps + 1) ** 2
+        areas = np.diff(self.integrals(s), axis=0) @ coefficients
+        m = areas / (np.diff(s) * (u_top + (1 - u_top) * (s[1:] + s[:-1])))
+        u, count = depth(u_top, u_max, s), jnp.asarray(steps + 1)
+        return from_steps(make_steps(u, m, count, eta, T, params.satisfiable), steps + 1)
+
+
+class Polynomial(AbstractSmooth):
+    """xi(t) is a polynomial of degree n, in Bernstein's basis."""
+
+    n: int = eqx.field(static=True)
+
+    def __init__(self, n: int) -> None:
+        self.n = whole("n", n, 1, MAX_N)
+
+    def integrals(self, s: np.ndarray) -> np.ndarray:
+        degree, i = self.n + 1, np.arange(1, self.n + 2)
+        binomials = np.array([math.comb(degree, j) for j in i], float)
+        raised = binomials * s[:, None] ** i * (1 - s[:, None]) ** (degree - i)
+        return np.cumsum(raised[:, ::-1], axis=1)[:, ::-1] / degree
+
+
+class PiecewiseLinear(AbstractSmooth):
+    """xi(t) is linear on each of n equal pieces."""
+
+    n: int = eqx.field(static=True)
+
+    def __init__(self, n: int) -> None:
+        self.n = whole("n", n, 1, MAX_N)
+
+    def integrals(self, s: np.ndarray) -> np.ndarray:
+        covered = np.clip(self.n * s[:, None] - np.arange(self.n), 0, 1)
+        rising = covered**2 / 2
+        return (
+            np.pad(covered - rising, ((0, 0), (0, 1))) + np.pad(rising, ((0, 0), (1, 0)))
+        ) / self.n

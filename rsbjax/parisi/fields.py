@@ -1,0 +1,132 @@
+"""The two integrators as users call them, for any boundary function."""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial
+from jax.typing import ArrayLike
+
+from rsbjax._checks import Check, all_hold, as_pytree, enforce, real, whole
+from rsbjax._jax import is_concrete
+from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
+from rsbjax.parisi import pde
+from rsbjax.parisi.boundary import MAX_BREAKPOINTS, Boundary
+from rsbjax.parisi.grid import Resolution, stencils
+from rsbjax.parisi.opf import StepOPF, to_steps
+from rsbjax.parisi.steps import Steps
+
+
+class Fields(eqx.Module):
+    """The PPDE's solution at each overlap of a `StepOPF`, in rising order.
+
+    Each overlap has a grid of its own, so the arrays have the shape `[overlap, point]`.
+    """
+
+    value: Array
+    """f(0, 0), with exact first and second derivatives; the tables below carry none."""
+    q: Array
+    y: Array
+    weights: Array
+    """Quadrature weights for the grids."""
+    f: Array
+    m: Array
+    """df/dy."""
+    chi: Array
+    """dm/dy."""
+    _levels: pde.Level
+    _steps: Steps
+    _resolution: Resolution = eqx.field(static=True)
+
+    def interpolate(self, table: Array, y: ArrayLike) -> Array:
+        """A table such as `f`, or the SPDE's P, at the points `y`; NaN beyond the grids."""
+        points = real("y", y)
+
+        def row(grid: Array, values: Array) -> Array:
+            local = stencils(grid, jnp.searchsorted(grid, points) - 1)
+            found = (local.basis(points[..., None])[..., 0, :] * values[local.index]).sum(-1)
+            return jnp.where((points >= grid[0]) & (points <= grid[-1]), found, jnp.nan)
+
+        return jax.vmap(row)(self.y, table)
+
+
+def _scalar(function: Callable[[Array], ArrayLike], y: Array) -> Array:
+    return jnp.asarray(function(y), float).reshape(())
+
+
+@eqx.filter_jit
+def _solve(
+    boundary: Boundary, steps: Steps, resolution: Resolution, valid: Array
+) -> tuple[Array, pde.Level]:
+    value, levels = pde.integrate(boundary, steps, resolution)
+    arrays, rest = eqx.partition((boundary, steps), eqx.is_array)
+    finer = pde.integrate(*eqx.combine(jax.lax.stop_gradient(arrays), rest), resolution.finer())[0]
+    agrees = jnp.abs(value - finer) <= 1e-8 * jnp.maximum(1.0, jnp.abs(value))
+    mark = jnp.where(valid & agrees, 1.0, jnp.nan)
+    levels = jax.lax.stop_gradient(levels)
+    tables = {name: mark * getattr(levels, name) for name in ("f", "slope", "curvature")}
+    return mark * value, levels._replace(**tables)
+
+
+def ppde(
+    boundary: Callable[[Array], ArrayLike],
+    opf: StepOPF,
+    T: ArrayLike = 0.0,
+    *,
+    breakpoints: ArrayLike | list[float] = 0.0,
+    points: int = 160,
+) -> Fields:
+    """Solve Parisi's PDE, df/dq = -(f'' - beta x(q) f'^2) / 2, down from f(1, y) = boundary(y).
+
+    Args:
+        boundary: A JAX function of one number, growing at most quadratically.
+        opf: x(q). With `x` at T = 0, beta is 1.
+        T: The temperature; T = 0 is exact.
+        breakpoints: The boundary's kinks and jumps, or else where it bends most.
+        points: The size of the grid for each place where the field is sharp.
+
+    Raises:
+        ConvergenceError: If a finer grid changes f(0, 0) by more than 1e-8 max(1, |f|). Under a JAX
+            transformation the result is NaN instead.
+    """
+    if not callable(boundary) or not isinstance(opf, StepOPF):
+        raise ValueError("ppde takes a function of y and a StepOPF.")
+    T, kinks = real("T", T), jnp.sort(real("breakpoints", breakpoints).ravel())
+    if kinks.size > MAX_BREAKPOINTS:
+        raise ValueError(f"A boundary function may have up to {MAX_BREAKPOINTS} breakpoints.")
+    kinks = kinks if kinks.size else jnp.zeros(1)
+    resolution = Resolution(whole("points", points, 48, 512))
+    condition = Boundary(Partial(_scalar, as_pytree(boundary)), kinks, jnp.ones(()), True)
+    steps, checks = to_steps(opf, T)
+    y = jnp.linspace(*condition.span(resolution.reach + 3), 256)
+    checks = [
+        Check(jnp.isfinite(T) & (T >= 0), "T must be finite and not negative, not {}.", T),
+        Check(jnp.isfinite(kinks), "The breakpoints must be finite, not {}.", kinks),
+        Check(jnp.isfinite(condition(y)), "The boundary function is not finite at y = {:.6g}.", y),
+        *checks,
+    ]
+    enforce(checks)
+    steps = steps.padded()
+    value, levels = _solve(condition, steps, resolution, all_hold(checks))
+    if is_concrete(value) and not jnp.isfinite(value):
+        raise ConvergenceError(UNRESOLVED_POTENTIAL)
+    tables = *levels.grid, levels.f, levels.slope, levels.curvature
+    rows = (table[: opf.q.size][::-1] for table in tables)
+    return Fields(value, opf.q, *rows, levels, steps, resolution)
+
+
+def spde(fields: Fields) -> Array:
+    """Solve Sompolinsky's PDE, dP/dq = P'' / 2 + beta x(q) (P m)', up from P(0, y) = delta(y).
+
+    Returns P on the grids of `fields`, so `(fields.weights * P * g).sum(1)` averages g at each
+    overlap. A row is NaN if its grid cannot resolve P, which happens close to q = 0.
+    """
+    density = _densities(fields._levels, jax.lax.stop_gradient(fields._steps), fields._resolution)
+    density = density[: fields.q.size][::-1]
+    total = (fields.weights * density).sum(1, keepdims=True)
+    return jnp.where(jnp.abs(total - 1) < 1e-6, density, jnp.nan)
+
+
+_densities = eqx.filter_jit(pde.densities)

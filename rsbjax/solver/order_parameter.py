@@ -1,0 +1,72 @@
+"""A solution's order parameter function."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from rsbjax._checks import real
+from rsbjax._jax import is_concrete
+from rsbjax.ansatz.moves import smooth_height
+from rsbjax.ansatz.smooth import depth
+from rsbjax.parisi.opf import StepOPF, from_steps
+from rsbjax.parisi.steps import Steps
+
+
+class OrderParameter(eqx.Module):
+    """x(q), which is 0 below `q_min` and 1 from `q_ea` on.
+
+    A continuous part is interpolated between the steps that were solved for.
+    """
+
+    q_min: Array
+    q_ea: Array
+    _steps: Steps
+    _smooth: Array
+    _overlaps: int = eqx.field(static=True)
+
+    def _single(self) -> Steps:
+        if self.q_min.ndim:
+            raise ValueError("This is a batch of solutions: index it first, as in sol[0].opf.")
+        return self._steps
+
+    def _height(self, u: Array) -> Array:
+        """m between q_min and q_ea."""
+        steps, (first, last) = self._single(), self._smooth
+        cell = jnp.clip((steps.u < u[..., None]).sum(-1) - 1, 0, jnp.maximum(steps.count - 2, 0))
+        smooth = smooth_height(steps, first, last, jnp.log(jnp.maximum(u, 1e-300)))
+        m = jnp.where((cell >= first) & (cell < last), smooth, steps.m[cell])
+        return m + 0 * (u + self.q_min)
+
+    def _scaled(self, q: ArrayLike, factor: Array, top: float) -> Array:
+        q = real("q", q)
+        m = self._height(1 - q)
+        inside = jnp.where(m == 0, 0.0, m * factor)
+        return jnp.where(q < self.q_min, 0.0, jnp.where(q >= self.q_ea, top, inside))
+
+    def x(self, q: ArrayLike) -> Array:
+        """x(q). At T = 0 beyond capacity it vanishes below q = 1: use `beta_x` there."""
+        return self._scaled(q, self._steps.T, 1.0)
+
+    def beta_x(self, q: ArrayLike) -> Array:
+        """x(q) / T. In the satisfiable phase at T = 0 it is infinite above q_min: use `x` there."""
+        steps = self._steps
+        beta = jnp.where(steps.satisfiable, jnp.inf, 1 / steps.T)
+        return self._scaled(q, jnp.where(steps.satisfiable, jnp.inf, 1.0), beta)
+
+    def xi(self, t: ArrayLike) -> Array:
+        """beta x dq/dt along Györgyi's q(t), Eq. 7.66; in the satisfiable phase, x dq/dt."""
+        steps, u_top, u_max = self._single(), 1 - self.q_ea, 1 - self.q_min
+        s = 1 - real("t", t)
+        # At T = 0 a continuous beta x diverges as dq/dt vanishes; the last step gives their product.
+        diverges = steps.pinned & (self._smooth[0] == 0) & (self._smooth[1] > 0)
+        s = jnp.maximum(s, jnp.where(diverges, jnp.sqrt(steps.u[1] / u_max) / 2, 0.0))
+        rate = (u_max - u_top) * (u_top + 2 * (1 - u_top) * s)
+        return self._height(depth(u_top, u_max, s)) * rate
+
+    def steps(self) -> StepOPF:
+        """The finest step function that was solved for, padded at q_min with steps of zero width."""
+        steps = self._single()
+        if is_concrete(self) and jnp.isnan(self.q_min):
+            raise ValueError("This solve failed, so it has no order parameter.")
+        return from_steps(steps, self._overlaps)

@@ -1,0 +1,215 @@
+"""The entry point: check the input, run the compiled solver, and raise if it failed."""
+
+import numbers
+from typing import Any, NoReturn
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from rsbjax._checks import all_hold, enforce, whole, with_array_leaves
+from rsbjax._jax import is_concrete, select
+from rsbjax.ansatz import moves
+from rsbjax.ansatz.abstract import AbstractAnsatz, regime, sample
+from rsbjax.ansatz.smooth import AbstractSmooth
+from rsbjax.ansatz.staircase import MAX_K, AbstractStaircase, FullRSB
+from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
+from rsbjax.models.abstract import AbstractModel, Observables, prepared
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.opf import StepOPF, to_steps
+from rsbjax.parisi.steps import Steps
+from rsbjax.solver import ladder, sampled
+from rsbjax.solver.codes import Continuous, Outcome, Phase, Result
+from rsbjax.solver.estimate import Estimate
+from rsbjax.solver.maximise import NEWTON, Search, checked_optimizer
+from rsbjax.solver.order_parameter import OrderParameter
+from rsbjax.solver.solution import Solution
+
+DEFAULT_TOL, LEAST_TOL = 1e-7, 1e-9
+
+# The two compiled shapes, as the most steps and the grid: for the default tol, and for tighter ones.
+_USUAL, _TIGHT = (32, Resolution(points=128)), (MAX_K, Resolution(points=176))
+
+_ADVICE = {
+    Outcome.INVALID_INPUT: "The parameters are invalid.",
+    Outcome.NO_MAXIMUM: (
+        "The optimiser did not reach a maximum: raise max_steps, use the default optimizer, or move "
+        "away from the capacity line; for a potential of your own, check its breakpoints."
+    ),
+    Outcome.TOO_FEW_STEPS: "The most steps available do not reach this accuracy: raise tol.",
+    Outcome.DISCRETISATION: UNRESOLVED_POTENTIAL,
+}
+
+
+def advice(result: Result) -> str:
+    """What went wrong, and what to change."""
+    return _ADVICE[Outcome(int(result))]
+
+
+@jax.custom_jvp
+def _constant(tree: Any) -> Any:
+    return tree
+
+
+@_constant.defjvp
+def _refuse(primals: Any, tangents: Any) -> NoReturn:
+    raise NotImplementedError(
+        "solve cannot be differentiated. The first derivative of the free energy is that of "
+        "free_energy(model, sol.opf.steps()), with the solution held fixed."
+    )
+
+
+def _given(init: Solution | StepOPF | None, model: AbstractModel, overlaps: int) -> Steps:
+    """`init` in arrays of the solver's size; with a count of 0 if there is none."""
+    if init is None:
+        zero, u = np.zeros(()), np.ones(overlaps + 1)
+        return Steps(
+            *jax.device_put((u, 0 * u[1:], np.zeros((), int), zero, zero, np.array(False)))
+        )
+    if isinstance(init, Solution):
+        steps, valid = init.opf._single(), init.converged
+    elif isinstance(init, StepOPF):
+        # Its form says which temperature it belongs to.
+        T = model.T if init.eta is None else jnp.where(init.q[-1] < 1, model.T, 0.0)
+        steps, checks = to_steps(init, T)
+        enforce(checks)
+        valid = all_hold(checks)
+    else:
+        raise ValueError(f"init must be a Solution or a StepOPF, not {type(init).__name__}.")
+    return _resized(steps, valid, overlaps)
+
+
+@eqx.filter_jit
+def _resized(steps: Steps, valid: Array, overlaps: int) -> Steps:
+    steps = moves.distinct(steps.padded(max(overlaps, steps.m.size)))
+    fewer = moves.resample(steps, jnp.asarray(0), steps.count - 1, jnp.asarray(overlaps))
+    steps = select(steps.count > overlaps, fewer, steps)
+    count = jnp.where(valid, steps.count, 0)
+    return steps._replace(u=steps.u[: overlaps + 1], m=steps.m[:overlaps], count=count)
+
+
+def _free_steps(
+    model: AbstractModel,
+    ansatz: AbstractStaircase,
+    init: Solution | StepOPF | None,
+    search: Search,
+    tol: float,
+    valid: Array,
+) -> tuple[Estimate, int]:
+    """The estimate, and the number of overlaps to report."""
+    restricted = not isinstance(ansatz, FullRSB)
+    most, resolution = _USUAL if tol >= DEFAULT_TOL and ansatz.k <= _USUAL[0] else _TIGHT
+    k = ansatz.k if restricted else most
+    goal = ladder.Goal(
+        np.asarray(k), np.asarray(restricted), np.asarray(tol), _given(init, model, most + 1)
+    )
+    return ladder.climb(model, goal, search._replace(resolution=resolution), valid), k + 1
+
+
+def _parametrised(
+    model: AbstractModel,
+    ansatz: AbstractAnsatz,
+    init: Solution | StepOPF | None,
+    search: Search,
+    tol: float,
+    valid: Array,
+) -> tuple[Estimate, int]:
+    """The same for an ansatz with parameters of its own. The true maximum says if it is stable."""
+    params = with_array_leaves(ansatz.init(model))
+    checks = sample(ansatz, params, model, sampled.MESHES[0])[1]
+    enforce(checks)
+    if init is not None and not isinstance(ansatz, AbstractSmooth):
+        raise ValueError("An ansatz of your own starts from its init method: leave out init=.")
+    newton = search._replace(optimizer=NEWTON, max_steps=np.asarray(10_000))
+    true, overlaps = _free_steps(model, FullRSB(), init, newton, max(tol, DEFAULT_TOL), valid)
+    finite = (true.result == Outcome.CONVERGED) & (true.smooth[1] == 0)
+    contained = jnp.array(False)
+    if isinstance(ansatz, AbstractSmooth):
+        # These families contain every OPF with one step or none.
+        contained = finite & (true.steps.count <= 2)
+        params = select(true.steps.count > 1, ansatz.near(true.steps), params)
+
+    search = search._replace(resolution=(_USUAL if tol >= DEFAULT_TOL else _TIGHT)[1])
+    wanted = valid & all_hold(checks) & ~contained
+    found = sampled.refine(model, ansatz, params, search, np.asarray(tol), wanted)
+    gap = jnp.abs(found.objective - true.objective)
+    reaches = (found.result == Outcome.CONVERGED) & (gap <= true.objective_error)
+    size = max(overlaps, found.steps.m.size)
+    true, found = (e._replace(steps=e.steps.padded(size)) for e in (true, found))
+    reported = max(sampled.overlaps_of(model, ansatz, params))
+    return select(contained | finite & reaches, true, found), reported
+
+
+@eqx.filter_jit
+def _admitted(model: AbstractModel) -> tuple[Array, list[Any]]:
+    checks = model.checks() + model.admits(regime(model)[1])
+    return all_hold(checks), checks
+
+
+@eqx.filter_jit
+def _report(found: Estimate, valid: Array) -> tuple:
+    """The fields of a `Solution`, with NaN in place of every number of a failed solve."""
+    result = jnp.where(valid, found.result, Outcome.INVALID_INPUT)
+    good = result == Outcome.CONVERGED
+    values, errors, steps = jax.tree.map(
+        lambda a: jnp.where(good, a, jnp.nan) if eqx.is_inexact_array(a) else a,
+        (found.values, found.errors, found.steps),
+    )
+    phase = Phase(jnp.where(good, found.phase, Continuous.NONE))
+    return values, errors, steps, phase, good & found.stable, Result(result)
+
+
+def solve(
+    model: AbstractModel,
+    ansatz: AbstractAnsatz = FullRSB(),  # noqa: B008
+    *,
+    tol: float = DEFAULT_TOL,
+    init: Solution | StepOPF | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    max_steps: int = 10_000,
+    throw: bool = True,
+) -> Solution:
+    """Maximise the model's free energy over the order parameter x(q).
+
+    Args:
+        model: What to solve. It may be traced by `jax.jit` or `jax.vmap`.
+        ansatz: The family of x(q). The default is unrestricted, and finds the phase itself.
+        tol: A bound, from 1e-9 up, on the error of f relative to max(1, |f|). For perceptrons
+            |f - alpha <V>| replaces |f| where it is smaller. In the satisfiable phase it bounds the
+            error of the entropy.
+        init: A starting point. None is needed, and the result does not depend on it.
+        optimizer: Any optax transformation; by default Newton's method. It minimises a shifted and
+            scaled -f in whitened coordinates, and is passed `value`, `grad` and `value_fn`.
+        max_steps: The most updates of the optimiser for each number of steps in x(q).
+        throw: Whether failure raises. Without it, and under `jit` or `vmap`, a failed solve has NaN
+            values and says why in `result`.
+
+    Raises:
+        ValueError: If an argument is invalid.
+        ConvergenceError: If `tol` could not be reached and confirmed.
+    """
+    model = prepared(model)
+    if not isinstance(ansatz, AbstractAnsatz):
+        raise ValueError(f"ansatz must be an instance such as RS() or KRSB(1), not {ansatz!r}.")
+    if not (isinstance(tol, numbers.Real) and LEAST_TOL <= float(tol) < 1):
+        raise ValueError(f"tol must be a number from {LEAST_TOL:g} up to 1, not {tol!r}.")
+    optimizer = NEWTON if optimizer is None else checked_optimizer(optimizer)
+    search = Search(Resolution(), optimizer, np.asarray(whole("max_steps", max_steps, 1, 10**9)))
+    arrays, rest = eqx.partition((model, ansatz), eqx.is_inexact_array)
+    model, ansatz = eqx.combine(_constant(arrays), rest)
+    valid, checks = _admitted(model)
+    if throw:
+        enforce(checks)
+
+    if isinstance(ansatz, AbstractStaircase):
+        found, overlaps = _free_steps(model, ansatz, init, search, float(tol), valid)
+    else:
+        found, overlaps = _parametrised(model, ansatz, init, search, float(tol), valid)
+    values, errors, steps, phase, stable, result = _report(found, valid)
+    if throw and is_concrete(result) and int(result) != Outcome.CONVERGED:
+        raise ConvergenceError(advice(result))
+    opf = OrderParameter(values.q_min, values.q_ea, steps, found.smooth, overlaps)
+    return Solution(*values, Observables(*errors), opf, phase, stable, result, model)
