@@ -31,6 +31,8 @@ RUNGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _FEW = 3
 # The overlaps and eta converge more slowly than the objective, and need this many steps.
 _ENOUGH = 8
+# An overlap with a small negative replicon moves by less than this times the replicon times u.
+_SPREAD = 20
 # The starts that are tried for each rung, in this order.
 _GIVEN, _USUAL, _OTHER, _NONE = range(4)
 
@@ -60,13 +62,16 @@ class _State(NamedTuple):
 
 
 def _landscape(frame: Frame, overlaps: int) -> Landscape:
+    def curved(point: Array) -> Array:
+        # A single step may have x very close to 1, a bound that only the plain chart keeps.
+        return (frame.count > 2) | (frame.count == 2) & (frame.T * jnp.exp(point[overlaps + 1]) < 1)
+
     def steps(point: Array, shift: Array) -> Steps:
-        # With one step there is no valley, and x may lie very close to 1.
         plain = chart.steps_at(point + shift, frame)
-        return select(frame.count > 2, chart.along_power_laws(point, frame, shift), plain)
+        return select(curved(point), chart.along_power_laws(point, frame, shift), plain)
 
     def move(point: Array, shift: Array) -> Array:
-        return jnp.where(frame.count > 2, chart.coordinates_of(steps(point, shift)), point + shift)
+        return jnp.where(curved(point), chart.coordinates_of(steps(point, shift)), point + shift)
 
     def length(point: Array, shift: Array) -> Array:
         return jnp.maximum(jnp.abs(shift).max(), jnp.abs(move(point, shift) - point).max() / 2)
@@ -187,10 +192,12 @@ def _climb(model: AbstractModel, goal: Goal, search: Search, state: _State) -> _
 def _remainder(model: AbstractModel, state: _State, steps: Steps, goal: Goal) -> Limit:
     """What more steps would add to a rung that is not optimal."""
     limit, found = extrapolation.free_steps(state.history), state.survey
-    # Where a further step gains less than the noise, G says how much is left, and where.
+    # Where a further step gains less than the noise, G says how much is left, and the replicons
+    # how far the outer overlaps have yet to move.
     bound = 10 * steps.count * jnp.maximum(found.peak.max(), 0.0)
-    reach = jnp.where(found.peak > 0, found.peak_u, jnp.append(steps.u[0], steps.u[:-1]))
-    above, below = 3 * jnp.abs(reach[0] - steps.u[0]), 3 * jnp.abs(reach[steps.count] - steps.u_max)
+    ends = jnp.stack([0, steps.count - 1])
+    weakness = jnp.maximum(jnp.abs(found.at.replicon), jnp.abs(state.best.replicon))[ends]
+    above, below = _SPREAD * weakness * steps.u[ends]
     thermal = jnp.sqrt(bound * state.best.magnitude) / jnp.where(steps.pinned, 1.0, steps.T)
     eta = jnp.where(steps.pinned, steps.eta, steps.eta * above / steps.u[0])
     local = jnp.stack(Observables(bound, thermal * steps.T, thermal, 0 * bound, below, above, eta))

@@ -216,8 +216,10 @@ class _State(NamedTuple):
     size: Array
     promise: Array
     radius: Array
+    records: Array
+    """The highest objective so far, and minus the least decrement."""
     idle: Array
-    """Rounds since the objective last rose by more than its noise."""
+    """Rounds since either was clearly beaten."""
     rounds: Array
     steps: Array
     done: Array
@@ -236,14 +238,17 @@ def maximise(
         found = _examine(model, landscape, state.trial, search.resolution)
         gain, noise = found.value - state.best.value, NOISE * found.magnitude
         # Within the noise of the value, the gradient is the better judge.
-        closer = (gain > -100 * noise) & (found.decrement() < state.best.decrement() / 2)
-        accepted = (gain > -noise) | closer
+        closer = (gain > -100 * noise) & (found.decrement() < state.best.decrement())
+        accepted = (gain > noise) | closer
         best = select(accepted, found, state.best)
         trusted = (gain > state.promise / 2) & (state.size > state.radius / 3)
         radius = jnp.where(trusted, jnp.minimum(2 * state.radius, _LARGEST_RADIUS), state.radius)
         radius = jnp.where(accepted, radius, state.size / 3)
-        sharply = closer & (found.decrement() < state.best.decrement() / 20)
-        idle = jnp.where((gain > noise) | sharply, 0, state.idle + 1)
+        scores = jnp.stack([found.value, -found.decrement()])
+        progress = (found.value > state.records[0] + noise) | closer & (
+            20 * scores[1] > state.records[1]
+        )
+        idle, records = jnp.where(progress, 0, state.idle + 1), jnp.fmax(state.records, scores)
 
         decrement, noise = best.decrement(), NOISE * best.magnitude
         remaining = landscape.length(best.point, best.axes @ best.newton())
@@ -269,11 +274,21 @@ def maximise(
         )
         counts = state.rounds + 1, state.steps + steps
         return _State(
-            select(converged, arrived, best), trial, size, promise, radius, idle, *counts, done
+            select(converged, arrived, best),
+            trial,
+            size,
+            promise,
+            radius,
+            records,
+            idle,
+            *counts,
+            done,
         )
 
     overlaps = jax.eval_shape(landscape.steps, start, start).m.size
     zero, none = jnp.zeros(()), jnp.zeros((), int)
-    radius = zero + _FIRST_RADIUS
-    state = _State(nowhere(start, overlaps), start, zero, zero, radius, none, none, none, none > 0)
+    radius, records = zero + _FIRST_RADIUS, jnp.full(2, -jnp.inf, float)
+    state = _State(
+        nowhere(start, overlaps), start, zero, zero, radius, records, none, none, none, none > 0
+    )
     return lax.while_loop(lambda state: ~state.done, body, state).best
