@@ -45,8 +45,8 @@ class AbstractModel(eqx.Module):
         """Positive where the replica-symmetric state is unsatisfiable at T = 0, zero at capacity."""
 
     @abstractmethod
-    def critical(self) -> Array:
-        """Whether the model lies exactly at a capacity that replica symmetry gives."""
+    def symmetric_at_capacity(self) -> Array:
+        """Whether replica symmetry holds up to the capacity, as in a convex problem."""
 
     @abstractmethod
     def boundary(self, satisfiable: Array) -> Boundary:

@@ -100,13 +100,14 @@ class Perceptron(AbstractModel):
         distance = moment(below, lower, middle) + moment(above, middle, upper)
         return self.alpha * jnp.where(allowed, 0.0, distance).sum() - 1
 
-    def critical(self) -> Array:
+    def symmetric_at_capacity(self) -> Array:
         points, allowed = self.potential.points(self.kappa), self.potential.floor(self.kappa)[1]
         masses = jnp.diff(ndtr(points), prepend=0.0, append=1.0)
-        # The replicon at capacity; allowed intervals with a gap between them make it minus infinity.
-        replicon = 1 - self.alpha * jnp.where(allowed, 0.0, masses).sum()
+        capacity = self.alpha / (1 + self.overload())
+        # The replicon there; a gap between allowed intervals makes it minus infinity.
+        replicon = 1 - capacity * jnp.where(allowed, 0.0, masses).sum()
         connected = (jnp.diff(allowed.astype(int), prepend=0) > 0).sum() == 1
-        return (self.T == 0) & (jnp.abs(self.overload()) < 1e-14) & connected & (replicon > -1e-14)
+        return connected & (replicon > -1e-12)
 
     def boundary(self, satisfiable: Array) -> Boundary:
         allowed = self.potential.floor(self.kappa)[1]

@@ -9,9 +9,9 @@ from jax import Array
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.codes import Outcome
-from rsbjax.solver.extrapolation import Limit
-from rsbjax.solver.maximise import NOISE, Landscape, Maximum
-from rsbjax.solver.objective import Evaluation
+from rsbjax.solver.extrapolation import History, Limit
+from rsbjax.solver.maximise import NOISE, Maximum
+from rsbjax.solver.objective import Chart, Evaluation
 
 COLUMNS = len(Observables._fields)
 
@@ -40,56 +40,60 @@ def numbers(model: AbstractModel, steps: Steps, value: Array, response: Array) -
     return jnp.where(jnp.isinf(vector), 0.0, vector)
 
 
+def recorded(history: History, model: AbstractModel, steps: Steps, best: Maximum) -> History:
+    """`history` with one more solution."""
+    value, response = best.summit()
+    row = numbers(model, steps, value, response)
+    return history.add(steps.count - 1.0, value, best.replicon[0], row)
+
+
 def conclude(
-    model: AbstractModel,
-    landscape: Landscape,
-    best: Maximum,
-    finer: Evaluation,
-    limit: Limit,
-    tol: Array,
+    model: AbstractModel, chart: Chart, best: Maximum, finer: Evaluation, limit: Limit, tol: Array
 ) -> tuple[Observables, Observables, Array, Array, Array]:
     """Values, errors, the objective and its error, and the outcome.
 
-    `finer` is the objective at `best` on a finer discretisation, and `limit` what more steps add.
+    `chart` shifts `best`, `finer` is the objective there on a finer discretisation, and `limit` is
+    what more steps add.
     """
     origin = jnp.zeros_like(best.point)
-    steps = landscape.steps(best.point, origin)
+    steps, noise = chart(origin), NOISE * best.magnitude
+    fine = best._replace(
+        value=finer.value, response=finer.response, slopes=finer.gradient @ best.axes
+    )
 
     def along(shift: Array, value: Array, response: Array) -> Array:
         shift = best.axes @ shift
-        moved = landscape.steps(best.point, shift)
-        return numbers(model, moved, value, response + best.response_gradient @ shift)
+        return numbers(model, chart(shift), value, response + best.response_gradient @ shift)
 
-    # Newton's step with the finer gradient says how far the true maximum may lie.
-    slopes = jnp.abs(jnp.where(landscape.in_use, finer.gradient, 0.0) @ best.axes)
-    residual = best._replace(slopes=slopes + 1e-2 * NOISE * best.magnitude)
-    noise = NOISE * best.magnitude
-    value_error = 3 * jnp.abs(finer.value - best.value) + 3 * residual.decrement() + noise
-    response_error = 3 * jnp.abs(finer.response - best.response) + noise
-    by_shift, by_value, by_response = (
-        jnp.abs(a) for a in jax.jacfwd(along, (0, 1, 2))(origin, finer.value, finer.response)
+    by_shift, by_value, by_response = jax.jacfwd(along, (0, 1, 2))(
+        origin, fine.value, fine.response
     )
-    errors = (
-        3 * by_shift @ residual.newton() + by_value * value_error + by_response * response_error
-    )
+    # The two discretisations' Newton steps differ by their error, and each is right to first order.
+    step = fine.newton()
+    disagreement = jnp.abs(fine.slopes - best.slopes) + 1e-2 * noise
+    doubt = 3 * best._replace(slopes=disagreement).newton()
+    doubt += jnp.abs(step) * jnp.minimum(10 * jnp.abs(step).max(), 2.0)
+    discretisation = 3 * jnp.abs(fine.value - best.value)
+    value_error = discretisation + 2 * fine.decrement() + noise
+    response_error = 3 * jnp.abs(fine.response - best.response) + 10 * fine.decrement() + noise
 
-    objective, objective_error = finer.value + limit.gain, value_error + limit.gain_error
+    objective, objective_error = fine.summit()[0] + limit.gain, value_error + limit.gain_error
     scale = model.scale(objective, steps.satisfiable)
-    at_best = jnp.stack(model.observables(steps, finer.value, finer.response))
     # An observable that is the objective, up to a factor, shares its extrapolation.
-    direct = (by_value > 0) & (by_response == 0)
-    gained = jnp.stack(model.observables(steps, objective, finer.response))
-    values = jnp.where(direct, gained, at_best + limit.shift)
-    constant = (by_value == 0) & (by_response == 0) & (by_shift.max(1) == 0)
+    direct = (by_value != 0) & (by_response == 0)
+    values = jnp.stack(model.observables(steps, fine.value, fine.response))
+    values += jnp.where(direct, by_value * (objective - fine.value), by_shift @ step + limit.shift)
+    by_shift, by_value, by_response = jnp.abs(by_shift), jnp.abs(by_value), jnp.abs(by_response)
+    errors = by_shift @ doubt + by_value * value_error + by_response * response_error
     errors += jnp.where(direct, by_value * limit.gain_error, limit.shift_error)
     size = jnp.where(direct, jnp.minimum(jnp.abs(values), by_value * scale), jnp.abs(values))
+    constant = (by_value == 0) & (by_response == 0) & (by_shift.max(1) == 0)
     errors = jnp.where(constant | jnp.isinf(values), 0.0, jnp.maximum(errors, _DIGITS * size))
 
     outcome = jnp.select(
         [
             ~best.converged,
-            ~(3 * jnp.abs(finer.value - best.value) <= tol * scale)
-            | jnp.isnan(finer.gradient).any(),
+            ~(discretisation <= tol * scale),
             ~(value_error <= tol * scale) | jnp.isnan(values + errors).any(),
             ~(objective_error <= tol * scale),
         ],

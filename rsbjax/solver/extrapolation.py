@@ -17,16 +17,18 @@ class History(NamedTuple):
     """How many there are."""
     steps: Array
     objective: Array
+    replicon: Array
+    """That of the top overlap."""
     numbers: Array
     """Their observables, one to a column."""
 
     @staticmethod
     def empty(columns: int) -> "History":
         zeros = jnp.zeros(DEPTH)
-        return History(jnp.zeros((), int), zeros, zeros, jnp.zeros((DEPTH, columns)))
+        return History(jnp.zeros((), int), zeros, zeros, zeros, jnp.zeros((DEPTH, columns)))
 
-    def add(self, steps: Array, objective: Array, numbers: Array) -> "History":
-        rows = zip(self[1:], (steps, objective, numbers), strict=True)
+    def add(self, steps: Array, objective: Array, replicon: Array, numbers: Array) -> "History":
+        rows = zip(self[1:], (steps, objective, replicon, numbers), strict=True)
         return History(self.known + 1, *(jnp.roll(a, -1, 0).at[-1].set(new) for a, new in rows))
 
 
@@ -37,6 +39,8 @@ class Limit(NamedTuple):
     gain_error: Array
     shift: Array
     shift_error: Array
+    unsettled: Array
+    """Whether the solutions are about to change their shape near the top overlap."""
 
 
 def _triples(a: Array) -> tuple[Array, Array, Array]:
@@ -78,6 +82,17 @@ def free_steps(history: History) -> Limit:
     gains = _fit((a, b, c), history.objective)[0]
     gain_error = 1.5 * _spread(history.objective, gains, known) + 0.15 * gains[-1]
 
+    # The top replicon shrinks as the square root of the remaining gain. If it shrinks faster, it is
+    # about to vanish, and then a new branch of solutions with a much smaller eta takes over.
+    ratios = jnp.stack(
+        [
+            history.replicon[-2] / history.replicon[-1],
+            1 + jnp.diff(history.objective)[-1] / gains[-1],
+        ]
+    )
+    haste = jnp.nan_to_num(jnp.log(jnp.abs(ratios[0])) / jnp.log(ratios[1])) - 0.7
+    gain_error += jnp.clip(haste, 0.0, 1.5) * gains[-1]
+
     # Each triple's distances from its own limit measure how fine its solutions are.
     limits, powers = history.objective[2:] + gains, np.linspace(0.25, 1, 48)
     a, b, c = (
@@ -96,6 +111,7 @@ def free_steps(history: History) -> Limit:
         jnp.where(
             few, last * (jnp.abs(jnp.diff(history.numbers, axis=0)[-1]) + 1e-300), shift_error
         ),
+        ~few & (haste > 0),
     )
 
 
@@ -118,4 +134,4 @@ def sampled_steps(history: History) -> Limit:
     shift, shift_error = limit(history.numbers)
     # eta may converge as slowly as 1 / R.
     slow = jnp.abs(history.numbers[-1] - history.numbers[-2])
-    return Limit(gain, gain_error, shift, jnp.maximum(shift_error, slow))
+    return Limit(gain, gain_error, shift, jnp.maximum(shift_error, slow), jnp.array(False))

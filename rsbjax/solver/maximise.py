@@ -47,7 +47,7 @@ class Landscape(NamedTuple):
     move: Callable[[Array, Array], Array]
     """The shifted point."""
     length: Callable[[Array, Array], Array]
-    """The relative change of the step function; large or NaN if it is no longer admissible."""
+    """The relative change of the step function; NaN if it is no longer admissible."""
     in_use: Array
 
 
@@ -87,6 +87,11 @@ class Maximum(NamedTuple):
     def decrement(self) -> Array:
         """Twice the gain that the step promises."""
         return self.slopes @ self.newton()
+
+    def summit(self) -> tuple[Array, Array]:
+        """The objective and the response that the step promises."""
+        rise = self.response_gradient @ self.axes @ self.newton()
+        return self.value + self.decrement() / 2, self.response + rise
 
 
 def nowhere(point: Array, overlaps: int) -> Maximum:
@@ -232,7 +237,7 @@ def maximise(
     search: Search,
     enough: Callable[[Array], Array],
 ) -> Maximum:
-    """Climb from `start`. `enough(value)` is a promised gain so small that one more step will do."""
+    """Climb from `start`. `enough(value)` is a promised gain too small to be worth a step."""
 
     def body(state: _State) -> _State:
         found = _examine(model, landscape, state.trial, search.resolution)
@@ -263,26 +268,17 @@ def maximise(
 
         budget = jnp.where(done, 0, search.max_steps - state.steps)
         shift, size, steps = _propose(model, landscape, search, best, radius, budget)
-        shift = jnp.where(converged, jnp.where(remaining < 0.3, best.newton(), 0.0), shift)
-        promise = best.slopes @ shift - best.curvatures @ shift**2 / 2
-        trial = landscape.move(best.point, best.axes @ shift)
-        arrived = best._replace(
-            point=trial,
-            value=best.value + promise,
-            response=best.response + best.response_gradient @ best.axes @ shift,
-            converged=converged,
-        )
-        counts = state.rounds + 1, state.steps + steps
         return _State(
-            select(converged, arrived, best),
-            trial,
-            size,
-            promise,
-            radius,
-            records,
-            idle,
-            *counts,
-            done,
+            best=best._replace(converged=converged),
+            trial=landscape.move(best.point, best.axes @ shift),
+            size=size,
+            promise=best.slopes @ shift - best.curvatures @ shift**2 / 2,
+            radius=radius,
+            records=records,
+            idle=idle,
+            rounds=state.rounds + 1,
+            steps=state.steps + steps,
+            done=done,
         )
 
     overlaps = jax.eval_shape(landscape.steps, start, start).m.size

@@ -10,13 +10,14 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from rsbjax._checks import all_hold
+from rsbjax._staged import stage
 from rsbjax.ansatz.abstract import AbstractAnsatz, sample
 from rsbjax.ansatz.moves import distinct
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver import extrapolation, objective
 from rsbjax.solver.codes import Continuous
-from rsbjax.solver.estimate import COLUMNS, Estimate, conclude, numbers
+from rsbjax.solver.estimate import COLUMNS, Estimate, conclude, recorded
 from rsbjax.solver.extrapolation import History
 from rsbjax.solver.maximise import Landscape, Maximum, Search, maximise, nowhere
 
@@ -35,7 +36,7 @@ def overlaps_of(model: AbstractModel, ansatz: AbstractAnsatz, params: Any) -> li
     return [jax.eval_shape(lambda n=n: sample(ansatz, params, model, n)[0]).m.size for n in MESHES]
 
 
-@eqx.filter_jit
+@stage(heavy=True)
 def refine(
     model: AbstractModel,
     ansatz: AbstractAnsatz,
@@ -80,8 +81,7 @@ def refine(
         here = landscape(rung)
         best = maximise(model, here, state.best.point, search, lambda value: jnp.zeros(()))
         steps = here.steps(best.point, jnp.zeros_like(start))
-        row = numbers(model, steps, best.value, best.response)
-        history = state.history.add(steps.count - 1.0, best.value, row)
+        history = recorded(state.history, model, steps, best)
         error = extrapolation.sampled_steps(history).gain_error
         known = error < 0.8 * tol * model.scale(best.value, steps.satisfiable)
         return _State(best, history, ~best.converged | known | (rung == len(MESHES) - 1))
@@ -89,12 +89,10 @@ def refine(
     state = _State(nowhere(start, max(sizes)), History.empty(COLUMNS), ~valid)
     best, history, _ = lax.while_loop(lambda state: ~state.done, body, state)
 
-    here, origin = landscape(history.known - 1), jnp.zeros_like(start)
-    finer = objective.evaluate(
-        model, partial(here.steps, best.point), origin, search.resolution.finer()
-    )
-    found = conclude(model, here, best, finer, extrapolation.sampled_steps(history), tol)
-    steps, smooth = distinct(here.steps(best.point, origin)), sizes[0] < sizes[-1]
+    chart, origin = partial(landscape(history.known - 1).steps, best.point), jnp.zeros_like(start)
+    finer = objective.evaluate(model, chart, origin, search.resolution.finer())
+    found = conclude(model, chart, best, finer, extrapolation.sampled_steps(history), tol)
+    steps, smooth = distinct(chart(origin)), sizes[0] < sizes[-1]
     continuous = smooth & (steps.count > 4)
     return Estimate(
         *found[:-1],

@@ -12,6 +12,7 @@ from jax import Array
 
 from rsbjax._checks import all_hold, enforce, whole, with_array_leaves
 from rsbjax._jax import is_concrete, select
+from rsbjax._staged import stage
 from rsbjax.ansatz import moves
 from rsbjax.ansatz.abstract import AbstractAnsatz, regime, sample
 from rsbjax.ansatz.smooth import AbstractSmooth
@@ -26,6 +27,7 @@ from rsbjax.solver.codes import Continuous, Outcome, Phase, Result
 from rsbjax.solver.estimate import Estimate
 from rsbjax.solver.maximise import NEWTON, Search, checked_optimizer
 from rsbjax.solver.order_parameter import OrderParameter
+from rsbjax.solver.progress import Goal
 from rsbjax.solver.solution import Solution
 
 DEFAULT_TOL, LEAST_TOL = 1e-7, 1e-9
@@ -82,7 +84,7 @@ def _given(init: Solution | StepOPF | None, model: AbstractModel, overlaps: int)
     return _resized(steps, valid, overlaps)
 
 
-@eqx.filter_jit
+@stage(heavy=False)
 def _resized(steps: Steps, valid: Array, overlaps: int) -> Steps:
     steps = moves.distinct(steps.padded(max(overlaps, steps.m.size)))
     fewer = moves.resample(steps, jnp.asarray(0), steps.count - 1, jnp.asarray(overlaps))
@@ -103,7 +105,7 @@ def _free_steps(
     restricted = not isinstance(ansatz, FullRSB)
     most, resolution = _USUAL if tol >= DEFAULT_TOL and ansatz.k <= _USUAL[0] else _TIGHT
     k = ansatz.k if restricted else most
-    goal = ladder.Goal(
+    goal = Goal(
         np.asarray(k), np.asarray(restricted), np.asarray(tol), _given(init, model, most + 1)
     )
     return ladder.climb(model, goal, search._replace(resolution=resolution), valid), k + 1
@@ -143,13 +145,13 @@ def _parametrised(
     return select(contained | finite & reaches, true, found), reported
 
 
-@eqx.filter_jit
+@stage(heavy=False)
 def _admitted(model: AbstractModel) -> tuple[Array, list[Any]]:
     checks = model.checks() + model.admits(regime(model)[1])
     return all_hold(checks), checks
 
 
-@eqx.filter_jit
+@stage(heavy=False)
 def _report(found: Estimate, valid: Array) -> tuple:
     """The fields of a `Solution`, with NaN in place of every number of a failed solve."""
     result = jnp.where(valid, found.result, Outcome.INVALID_INPUT)

@@ -1,0 +1,55 @@
+"""Loops over separately compiled stages, for the shortest wait before a first result.
+
+XLA's time grows faster than a program's size, and much of it runs on one core. So outside a JAX
+transformation a solver's outer loop runs in Python, and its stages compile side by side. Under
+`jit` or `vmap` the same stages are traced into one `lax.while_loop`.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import equinox as eqx
+from jax import Array, lax
+
+from rsbjax._jax import is_concrete
+
+Arguments, Value = ParamSpec("Arguments"), TypeVar("Value")
+
+
+def stage(*, heavy: bool) -> Callable[[Callable[Arguments, Value]], Callable[Arguments, Value]]:
+    """`equinox.filter_jit`, with less optimisation for a stage that does little arithmetic."""
+
+    def decorate(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+        options = {"xla_backend_optimization_level": 1 if heavy else 0}
+        alone, nested = eqx.filter_jit(function, compiler_options=options), eqx.filter_jit(function)
+
+        @wraps(function)
+        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
+            # Compiler options are refused inside another jit, where even a constant is traced.
+            outermost = is_concrete((args, kwargs, lax.iota(int, 1)))
+            return (alone if outermost else nested)(*args, **kwargs)
+
+        return call
+
+    return decorate
+
+
+def repeat(done: Callable[[Value], Array], body: Callable[[Value], Value], state: Value) -> Value:
+    """Apply `body` until `done`."""
+    while is_concrete(state):
+        if done(state):
+            return state
+        state = body(state)
+    return lax.while_loop(lambda state: ~done(state), body, state)
+
+
+@contextmanager
+def rehearsing(rehearsal: Callable[[], Any], arguments: Any) -> Iterator[None]:
+    """Call stages that are needed later in another thread, unless `arguments` are being traced."""
+    with ThreadPoolExecutor(1) as pool:
+        if is_concrete(arguments):
+            pool.submit(rehearsal)
+        yield

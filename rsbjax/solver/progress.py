@@ -1,0 +1,44 @@
+"""What a climb of the ladder is asked for, and how far it has come."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from jax import Array
+
+from rsbjax.parisi.steps import Steps
+from rsbjax.solver.extrapolation import History
+from rsbjax.solver.optimality import Survey
+from rsbjax.solver.rung import Rung
+
+
+class Start(IntEnum):
+    """The starts that are tried for each rung, in this order."""
+
+    GIVEN = 0
+    USUAL = 1
+    OTHER = 2
+    NONE = 3
+
+
+class Goal(NamedTuple):
+    most: Array
+    """The largest number of steps."""
+    restricted: Array
+    """Whether the maximum with that many is wanted, in place of the limit."""
+    tol: Array
+    given: Steps
+    """A start for the rung of its size; none if its count is 0."""
+
+
+class Progress(NamedTuple):
+    rung: Rung
+    """The highest; its value is minus infinity if its regime has none yet."""
+    history: History
+    shocked: Array
+    """Whether the field at the top overlap of some rung had a shock."""
+    survey: Survey
+    surveyed: Array
+    """Whether `survey` is that of `rung`."""
+    start: Array
+    """The `Start` that is next."""
+    done: Array

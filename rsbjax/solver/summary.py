@@ -1,0 +1,88 @@
+"""The estimate at the end of a climb of the ladder."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._jax import select
+from rsbjax._staged import stage
+from rsbjax.ansatz import moves
+from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.solver import extrapolation
+from rsbjax.solver.codes import Outcome
+from rsbjax.solver.estimate import COLUMNS, Estimate, conclude
+from rsbjax.solver.extrapolation import Limit
+from rsbjax.solver.progress import Goal, Progress, Start
+from rsbjax.solver.verdict import judge, unstable_stretch
+
+# An overlap with a small negative replicon moves by less than this times the replicon times u.
+_SPREAD = 20
+
+
+def _remainder(state: Progress, goal: Goal) -> Limit:
+    """What more steps would add to a rung that is not optimal."""
+    (steps, best), found = state.rung, state.survey
+    limit = extrapolation.free_steps(state.history)
+    # Where a further step gains less than the noise, G says how much is left, and the replicons
+    # how far the outer overlaps have yet to move.
+    bound = 10 * steps.count * jnp.maximum(found.peak.max(), 0.0)
+    ends = jnp.stack([0, steps.count - 1])
+    weakness = jnp.maximum(jnp.abs(found.at.replicon), jnp.abs(best.replicon))[ends]
+    above, below = _SPREAD * weakness * steps.u[ends]
+    energy = jnp.sqrt(bound * best.magnitude)
+    entropy = energy / jnp.where(steps.pinned, 1.0, steps.T)
+    eta = steps.eta * jnp.where(steps.pinned, 1.0, above / steps.u[0])
+    local = jnp.stack(Observables(bound, energy, entropy, 0 * bound, below, above, eta))
+
+    stalled = (state.start == Start.NONE) & (state.history.known < 4)
+    limit = limit._replace(
+        gain_error=jnp.where(stalled, bound, limit.gain_error),
+        shift_error=jnp.where(stalled, jnp.minimum(limit.shift_error, local), limit.shift_error),
+    )
+    # A restricted maximum with more steps lies between this rung and the limit.
+    between = limit._replace(
+        gain=0 * bound,
+        gain_error=limit.gain_error + limit.gain,
+        shift=0 * local,
+        shift_error=limit.shift_error + jnp.abs(limit.shift),
+    )
+    return select(goal.restricted, between, limit)
+
+
+def _at_capacity(model: AbstractModel, overlaps: int) -> Estimate:
+    """The limit of the satisfiable states, whose volume has shrunk to a point."""
+    zero, yes = jnp.zeros(()), jnp.array(True)
+    steps = moves.replica_symmetric(overlaps, zero, zero + 1, yes)
+    values, errors = model.observables(steps, zero + jnp.inf, zero), Observables(*[zero] * COLUMNS)
+    codes = jnp.zeros(2, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
+    return Estimate(values, errors, zero + jnp.inf, zero, steps, *codes)
+
+
+@stage(heavy=False)
+def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array) -> Estimate:
+    """Values and errors of the highest rung or of the rungs' limit, or else those at capacity."""
+    steps, best = rung = state.rung
+    verdict = judge(steps, state.survey, best.replicon)
+    reached = verdict.optimal | goal.restricted & (steps.count > goal.most)
+    limit = Limit(*(jnp.where(reached, jnp.zeros_like(a), a) for a in _remainder(state, goal)))
+    values, errors, *objective, outcome = conclude(
+        model, rung.shifted, best, state.survey.at, limit, goal.tol
+    )
+    # With a shock and a non-convex problem eta falls towards 0, but only after arbitrarily many steps.
+    continuous = ~goal.restricted & ~verdict.optimal
+    falling = continuous & (limit.unsettled | state.shocked & ~model.symmetric_at_capacity())
+    fall = jnp.where(falling & ~steps.satisfiable, values.eta, 0.0)
+    errors = errors._replace(
+        eta=jnp.maximum(errors.eta, fall), q_ea=jnp.maximum(errors.q_ea, steps.T * fall)
+    )
+
+    stalled = (outcome == Outcome.TOO_FEW_STEPS) & (state.start == Start.NONE)
+    missing = verdict.incomplete & ~goal.restricted
+    found = Estimate(
+        *(values, errors, *objective),
+        steps=steps,
+        smooth=jnp.where(continuous, jnp.stack(unstable_stretch(steps, best.replicon)), 0),
+        phase=jnp.where(goal.restricted, steps.count - 1, verdict.phase),
+        stable=verdict.optimal | ~goal.restricted,
+        result=jnp.where(stalled | missing, Outcome.NO_MAXIMUM, outcome),
+    )
+    return select(critical, _at_capacity(model, steps.m.size), found)

@@ -1,0 +1,71 @@
+"""The command line."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from rsbjax.cli import main
+
+
+def run(capsys, line):
+    status = main(["solve", "perceptron", *line.split()])
+    return status, *capsys.readouterr()
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_main_job(capsys):
+    status, out, err = run(capsys, "--alpha 3 --kappa 0 -T 0")
+    rows = dict(line.split(None, 1) for line in out.split("\n\n")[1].splitlines())
+    value, error = rows["free_energy"].split("+/-")
+    assert (status, err, rows["phase"], value.strip()) == (0, "", "SG-I", "0.1175886")
+    assert abs(float(value) - 0.1175885704) < float(error) < 2e-7
+
+
+def test_json(capsys):
+    status, out, _ = run(capsys, "--alpha 8 --kappa -5e-1 -b 1 --ansatz RS --json")
+    found = strict(out)
+    assert (status, found["entropy"], found["stable"], found["converged"]) == (
+        0,
+        "-inf",
+        False,
+        True,
+    )
+    assert found["free_energy"] == pytest.approx(0.2473215387, abs=1e-9)
+
+
+def test_no_convergence(capsys):
+    status, out, err = run(capsys, "--alpha 3 --max-steps 1 --json")
+    assert (status, strict(out)["free_energy"], strict(out)["converged"]) == (1, None, False)
+    assert "max_steps" in err
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--alpha nan", "alpha"),
+        ("--alpha -1", "alpha"),
+        ("--alpha 3,5", "alpha"),
+        ("--alpha 3 --kappa -inf", "kappa must be finite"),
+        ("--alpha 3 -T -1e-3", "T must be"),
+        ("--alpha 3 -b -1", "exponent"),
+        ("--alpha 3 --tol 0", "tol"),
+        ("--alpha 3 --ansatz cubic", "--ansatz"),
+        ("--kappa 1", "--alpha"),
+    ],
+)
+def test_bad_input(capsys, line, cause):
+    status, out, err = run(capsys, line)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+def test_module_is_the_same_program():
+    command = [sys.executable, "-m", "rsbjax", "solve", "perceptron", "--alpha", "0"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert done.stderr.endswith("rsbjax: alpha must be positive and finite, not 0.0.\n")
