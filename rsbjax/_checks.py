@@ -66,10 +66,12 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
 
 def with_array_leaves(tree: Any) -> Any:
     """`tree` with its floats as float64 arrays, so that a new value is not a new program."""
-    return jax.tree.map(
-        lambda leaf: jnp.asarray(leaf, jnp.float64) if eqx.is_inexact_array_like(leaf) else leaf,
-        tree,
-    )
+
+    def convert(leaf: Any) -> Any:
+        inexact = isinstance(leaf, float) or eqx.is_inexact_array(leaf)
+        return jnp.asarray(leaf, jnp.float64) if inexact else leaf
+
+    return jax.tree.map(convert, tree)
 
 
 def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:

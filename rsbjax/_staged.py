@@ -12,18 +12,25 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import equinox as eqx
+import jax
 from jax import Array, lax
 
 from rsbjax._jax import is_concrete
 
 Arguments, Value = ParamSpec("Arguments"), TypeVar("Value")
 
+# In JAX 0.10 these halve the time to compile for a CPU.
+_QUICKER: dict[str, Any] = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
+} if jax.__version_info__ < (0, 11) else {}
+
 
 def stage(*, heavy: bool) -> Callable[[Callable[Arguments, Value]], Callable[Arguments, Value]]:
     """`equinox.filter_jit`, with less optimisation for a stage that does little arithmetic."""
 
     def decorate(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-        options = {"xla_backend_optimization_level": 1 if heavy else 0}
+        options = _QUICKER if heavy else {**_QUICKER, "xla_backend_optimization_level": 0}
         alone, nested = eqx.filter_jit(function, compiler_options=options), eqx.filter_jit(function)
 
         @wraps(function)

@@ -9,5 +9,5 @@ def compilation_cache(tmp_path_factory):
     """Let the workers, and the commands that they start, share compiled programs within one run."""
     base = tmp_path_factory.getbasetemp()
     directory = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = directory
+    directory = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", directory)
     jax.config.update("jax_compilation_cache_dir", directory)

@@ -171,7 +171,7 @@ def test_energy_is_the_derivative_of_beta_f(point):
 
 def test_discontinuous_transition():
     """At a large margin a one-step state overtakes a symmetric one whose replicon is positive."""
-    model = rsb.Perceptron(50.0, 3.0, DISCONTINUOUS_T)
+    model = rsb.Perceptron(50.0, 3.0, 0.2)
     symmetric, full = rsb.solve(model, rsb.RS()), rsb.solve(model)
     assert (str(full.phase), bool(symmetric.stable)) == ("1RSB", False)
     assert full.free_energy > symmetric.free_energy and full.q_ea - full.q_min > 0.5

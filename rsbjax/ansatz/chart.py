@@ -77,12 +77,11 @@ def along_power_laws(coordinates: Array, frame: Frame, shift: Array) -> Steps:
 
     def nodes(coordinates: Array) -> tuple[Array, Array]:
         steps = steps_at(coordinates, frame)
-        return steps.u[:-1], steps.delta[:-1]
+        both = jnp.stack([steps.u[:-1], steps.delta[:-1]])
+        return jnp.log(jnp.where(both > 0, both, 1.0)), both
 
-    start, tangent = jax.jvp(nodes, (coordinates,), (shift,))
-    u, delta = (
-        a * jnp.exp(b / jnp.where(a > 0, a, 1.0)) for a, b in zip(start, tangent, strict=True)
-    )
+    rates, start = jax.jacfwd(nodes, has_aux=True)(coordinates)
+    u, delta = start * jnp.exp(rates @ shift)
     inner = jnp.arange(u.size - 1) < frame.count - 1
     m = jnp.diff(delta) / jnp.where(inner, jnp.diff(u), 1.0)
     return make_steps(u, m, frame.count, delta[0], frame.T, frame.satisfiable)

@@ -256,7 +256,7 @@ def maximise(
         idle, records = jnp.where(progress, 0, state.idle + 1), jnp.fmax(state.records, scores)
 
         decrement, noise = best.decrement(), NOISE * best.magnitude
-        remaining = landscape.length(best.point, best.axes @ best.newton())
+        remaining = jnp.abs(best.newton()).max()
         converged = (remaining < 1e-7) | (decrement < enough(best.value))
         converged |= (idle >= 2) & (decrement < noise / 10) | (idle >= 4) & (
             decrement < 300 * noise

@@ -27,19 +27,14 @@ class Rung(NamedTuple):
 
 def _landscape(frame: chart.Frame, overlaps: int) -> Landscape:
     def steps(point: Array, shift: Array) -> Steps:
-        # A single step may have x very close to 1, a bound that only the plain chart keeps.
-        plain = (frame.count < 2) | (frame.count == 2) & (
-            frame.T * jnp.exp(point[overlaps + 1]) > 1
-        )
-        return chart.along_power_laws(point + plain * shift, frame, ~plain * shift)
+        return chart.along_power_laws(point, frame, shift)
 
     def move(point: Array, shift: Array) -> Array:
-        # A shift that would break monotonicity is cut short.
-        limit = 3 * length(point, shift)
-        return point + jnp.clip(chart.coordinates_of(steps(point, shift)) - point, -limit, limit)
+        return chart.coordinates_of(steps(point, shift))
 
     def length(point: Array, shift: Array) -> Array:
-        return jnp.abs(shift).max()
+        # Where the path nears the edge of the monotone OPFs, the coordinates run away.
+        return jnp.maximum(jnp.abs(shift), jnp.abs(move(point, shift) - point) / 2).max()
 
     return Landscape(steps, move, length, chart.in_use(frame, overlaps))
 
