@@ -4,7 +4,7 @@
 
 A point may fail to converge, but must then raise. One that converges is wrong if it breaks
 f_RS <= f_1RSB <= f, if its steps give another value on a finer discretisation, or if its energy is
-not the derivative of beta f. `--tight` also solves with tol=1e-9, and holds every error bar to that.
+not the derivative of beta f. `--tight` also holds every error bar to a solve with tol=1e-9.
 The exit status is 1 if a point is wrong or fewer than 98% converge.
 """
 

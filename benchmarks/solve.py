@@ -2,9 +2,9 @@
 
     python benchmarks/solve.py
 
-Errors are distances from values extrapolated for this project by a separate program. Compiled solves
-and the baseline alternate, and the median of each is reported. A first result is the command line in
-a new process, with no compilation cache.
+Errors are distances from values extrapolated for this project by a separate program. Compiled
+solves and the baseline alternate, and the median of each is reported. A first result is the command
+line in a new process, with no compilation cache.
 """
 
 import os
@@ -45,7 +45,8 @@ def first_result():
 def main():
     first, gigabytes = timed(first_result)
     print(
-        f"Python {platform.python_version()}, JAX {jax.__version__}, {os.cpu_count()} cores, {jax.devices()[0].device_kind}"
+        f"Python {platform.python_version()}, JAX {jax.__version__}, "
+        f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}"
     )
     compiled(3.0, 0.0)
     print("alpha kappa | baseline   error | rsbjax   error | speed-up")
@@ -62,7 +63,8 @@ def main():
             f"{fast:4.2f} s {abs(ours - exact):7.0e} | {slow / fast:.1f}"
         )
     print(
-        f"first result: {first:.1f} s, {first / baselines[0]:.1f} times the baseline, {gigabytes:.2f} GB"
+        f"first result: {first:.1f} s, "
+        f"{first / baselines[0]:.1f} times the baseline, {gigabytes:.2f} GB"
     )
 
 

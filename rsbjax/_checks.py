@@ -1,4 +1,4 @@
-"""Checks of users' input that raise where values are known, and yield a flag where they are traced."""
+"""Checks of users' input that raise for known values, and yield a flag for traced ones."""
 
 import numbers
 from collections.abc import Callable, Sequence

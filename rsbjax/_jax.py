@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -37,6 +38,12 @@ def when(condition: Array, action: Callable[[Tree], Tree], state: Tree) -> Tree:
     )
 
 
+def frozen(tree: Tree) -> Tree:
+    """`lax.stop_gradient` for a pytree whose leaves need not all be arrays."""
+    arrays, rest = eqx.partition(tree, eqx.is_array)
+    return eqx.combine(lax.stop_gradient(arrays), rest)
+
+
 def is_concrete(tree: Any) -> bool:
     """Whether every leaf has a value now, as opposed to being traced by `jit`, `vmap` or `grad`."""
     try:
@@ -61,7 +68,7 @@ def _remainder_jvp(order: int, x: tuple[Array], dx: tuple[Array]) -> tuple[Array
 def displacement(x: Array) -> Array:
     """Zero, with the derivative of `x`: the variable of a second-order Taylor expansion about `x`.
 
-    Such an expansion has exact first and second derivatives. Its third would be wrong, so it is NaN.
+    Such an expansion has exact first and second derivatives. A third would be wrong, so it is NaN.
     """
     return x - lax.stop_gradient(x) + _remainder(2, x)
 
@@ -93,8 +100,3 @@ def interpolate(x: Array, knots: Array, values: Array, count: Array, slope: floa
     run = jnp.where(count > 1, knots[right] - knots[left], 0.0)
     rise = (values[right] - values[left]) / jnp.where(run > 0, run, 1.0)
     return values[left] + jnp.where(run > 0, rise, slope) * (x - knots[left])
-
-
-def zeros_like_result(function: Callable[..., Tree], *args: Any) -> Tree:
-    """Zeros in the shape of what `function` returns."""
-    return jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), jax.eval_shape(function, *args))

@@ -17,13 +17,18 @@ from jax import Array, lax
 
 from rsbjax._jax import is_concrete
 
-Arguments, Value = ParamSpec("Arguments"), TypeVar("Value")
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 # In JAX 0.10 these halve the time to compile for a CPU.
-_QUICKER: dict[str, Any] = {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
-} if jax.__version_info__ < (0, 11) else {}
+_QUICKER: dict[str, Any] = (
+    {
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
+    }
+    if jax.__version_info__ < (0, 11)
+    else {}
+)
 
 
 def stage(*, heavy: bool) -> Callable[[Callable[Arguments, Value]], Callable[Arguments, Value]]:
@@ -31,7 +36,8 @@ def stage(*, heavy: bool) -> Callable[[Callable[Arguments, Value]], Callable[Arg
 
     def decorate(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
         options = _QUICKER if heavy else {**_QUICKER, "xla_backend_optimization_level": 0}
-        alone, nested = eqx.filter_jit(function, compiler_options=options), eqx.filter_jit(function)
+        alone = eqx.filter_jit(function, compiler_options=options)  # type: ignore[call-overload]
+        nested = eqx.filter_jit(function)
 
         @wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:

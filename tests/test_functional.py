@@ -37,7 +37,9 @@ def test_steps_that_change_nothing(seed):
     q0, a, q1, top = *np.sort(rng.uniform(0.3, 0.9, 3)), 1 - T * eta
     plain = rsb.StepOPF([q0, q1, top], [m0, m1], None if T else eta)
     cut = rsb.StepOPF([0.1, q0, a, q1, q1, top], [0, m0, m0, (m0 + m1) / 2, m1], None if T else eta)
-    assert rsb.free_energy(model, cut) == pytest.approx(rsb.free_energy(model, plain), abs=1e-10)
+    assert rsb.free_energy(model, cut) == pytest.approx(
+        float(rsb.free_energy(model, plain)), abs=1e-10
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_a_potential_s_leaves_are_parameters():
         return rsb.Perceptron(3.0, potential=rsb.Potential(Softplus(width)))
 
     slope = jax.grad(rsb.free_energy)(model(0.3), opf).potential.fn.width
-    low, high = (rsb.free_energy(model(0.3 + h), opf) for h in (-1e-4, 1e-4))
+    low, high = (float(rsb.free_energy(model(0.3 + h), opf)) for h in (-1e-4, 1e-4))
     assert slope == pytest.approx((high - low) / 2e-4, abs=1e-6)
 
 

@@ -164,9 +164,9 @@ def test_hardest_benchmark_points(point):
 def test_energy_is_the_derivative_of_beta_f(point):
     alpha, kappa, T, b = point
     low, sol, high = (rsb.solve(perceptron(alpha, kappa, T / r, b)) for r in (0.999, 1, 1.001))
-    slope = (1.001 * high.free_energy - 0.999 * low.free_energy) / 0.002
+    slope = float(1.001 * high.free_energy - 0.999 * low.free_energy) / 0.002
     assert alpha * sol.energy == pytest.approx(slope, abs=1e-6)
-    assert sol.entropy == pytest.approx((slope - sol.free_energy) / T, abs=1e-6 / T)
+    assert sol.entropy == pytest.approx(float(slope - sol.free_energy) / T, abs=1e-6 / T)
 
 
 def test_discontinuous_transition():
@@ -191,7 +191,7 @@ def test_order_parameter():
     assert (np.diff(x)[(q[:-1] > sol.q_min) & (q[1:] < sol.q_ea)] > 0).all()
     np.testing.assert_allclose(sol.opf.beta_x(q), x / 0.1)
     steps, t = sol.opf.steps(), np.linspace(0, 1, 2001)
-    area = steps.beta_x @ np.diff(steps.q)
+    area = float(steps.beta_x @ np.diff(steps.q))
     assert np.trapezoid(sol.opf.xi(t), t) == pytest.approx(area, rel=0.01)
 
 

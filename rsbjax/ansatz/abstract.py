@@ -22,7 +22,7 @@ class AbstractAnsatz(eqx.Module):
 
     @abstractmethod
     def opf(self, params: Any, model: AbstractModel, steps: int) -> StepOPF:
-        """The order parameter, monotone for all `params`; a smooth one is sampled on `steps` steps."""
+        """The OPF, monotone for all `params`; a smooth one is sampled on `steps` steps."""
 
 
 def sample(

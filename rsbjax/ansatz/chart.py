@@ -20,7 +20,7 @@ _LEAST_GAP = 1e-9
 class Frame(NamedTuple):
     """What coordinates leave open; the fields are those of `Steps`."""
 
-    count: Array
+    count: Array  # type: ignore[assignment]
     T: Array
     satisfiable: Array
 
@@ -70,9 +70,9 @@ def coordinates_of(steps: Steps) -> Array:
 def along_power_laws(coordinates: Array, frame: Frame, shift: Array) -> Steps:
     """`steps_at(coordinates + shift)` to first order, on a path straight in log u and log Delta.
 
-    The objective is nearly a least-squares fit of Delta(u) by a broken line, and barely changes when
-    the overlaps slide along a continuous x(q). On this path that valley is straight, so Newton's
-    method runs down it. A long shift may leave the monotone OPFs.
+    The objective is nearly a least-squares fit of Delta(u) by a broken line, and barely changes
+    when the overlaps slide along a continuous x(q). On this path that valley is straight, so
+    Newton's method runs down it. A long shift may leave the monotone OPFs.
     """
 
     def nodes(coordinates: Array) -> tuple[Array, Array]:

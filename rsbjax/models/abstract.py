@@ -42,7 +42,7 @@ class AbstractModel(eqx.Module):
 
     @abstractmethod
     def overload(self) -> Array:
-        """Positive where the replica-symmetric state is unsatisfiable at T = 0, zero at capacity."""
+        """Positive where the RS state is unsatisfiable at T = 0, and zero at its capacity."""
 
     @abstractmethod
     def symmetric_at_capacity(self) -> Array:
@@ -70,7 +70,7 @@ class AbstractModel(eqx.Module):
 
     @abstractmethod
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
-        """The state's numbers; `response` is the objective's derivative by the boundary's strength."""
+        """The state's numbers; `response` is the derivative by the boundary's strength."""
 
     @abstractmethod
     def scale(self, objective: Array, satisfiable: Array) -> Array:

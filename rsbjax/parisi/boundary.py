@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rsbjax._jax import batch_max, displacement, select
+from rsbjax._jax import batch_max, displacement, frozen, select
 from rsbjax.parisi import features as feature
 from rsbjax.parisi.features import TIE, Features, Table
 from rsbjax.parisi.grid import Grid, Resolution, make_grid
@@ -74,7 +74,8 @@ def _cumulants(
     """Moments over `parts`, each holding probabilities, values of V and displacements z - y."""
 
     def mean(quantity: Callable[[Array, Array], Array]) -> Array:
-        return sum((p * quantity(value, d)).sum(1) for p, value, d in parts)[:, None]
+        sums = ((p * quantity(value, d)).sum(1, keepdims=True) for p, value, d in parts)
+        return sum(sums, jnp.zeros(()))
 
     v, s, shift = mean(lambda v, d: v), mean(lambda v, d: d * d / 2), mean(lambda v, d: d)
     moments = (
@@ -175,12 +176,6 @@ def _ground(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Ar
         var_s=tie.var_s + yielding,
         curvature=tie.curvature - (p * softness).sum(1) / eta**2,
     )
-
-
-def frozen(boundary: Boundary) -> Boundary:
-    """The same function, as a constant."""
-    arrays, rest = eqx.partition(boundary, eqx.is_array)
-    return eqx.combine(lax.stop_gradient(arrays), rest)
 
 
 def tabulate(

@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from rsbjax._checks import Check, all_hold, as_pytree, enforce, real, whole
-from rsbjax._jax import is_concrete
+from rsbjax._jax import frozen, is_concrete
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.parisi import pde
 from rsbjax.parisi.boundary import MAX_BREAKPOINTS, Boundary
@@ -46,7 +46,7 @@ class Fields(eqx.Module):
 
         def row(grid: Array, values: Array) -> Array:
             local = stencils(grid, jnp.searchsorted(grid, points) - 1)
-            found = (local.basis(points[..., None])[..., 0, :] * values[local.index]).sum(-1)
+            found = (local.basis(points[..., None])[..., 0, :] * values[local.members]).sum(-1)
             return jnp.where((points >= grid[0]) & (points <= grid[-1]), found, jnp.nan)
 
         return jax.vmap(row)(self.y, table)
@@ -61,8 +61,7 @@ def _solve(
     boundary: Boundary, steps: Steps, resolution: Resolution, valid: Array
 ) -> tuple[Array, pde.Level]:
     value, levels = pde.integrate(boundary, steps, resolution)
-    arrays, rest = eqx.partition((boundary, steps), eqx.is_array)
-    finer = pde.integrate(*eqx.combine(jax.lax.stop_gradient(arrays), rest), resolution.finer())[0]
+    finer = pde.integrate(frozen(boundary), frozen(steps), resolution.finer())[0]
     agrees = jnp.abs(value - finer) <= 1e-8 * jnp.maximum(1.0, jnp.abs(value))
     mark = jnp.where(valid & agrees, 1.0, jnp.nan)
     levels = jax.lax.stop_gradient(levels)
@@ -100,7 +99,8 @@ def ppde(
     resolution = Resolution(whole("points", points, 48, 512))
     condition = Boundary(Partial(_scalar, as_pytree(boundary)), kinks, jnp.ones(()), True)
     steps, checks = to_steps(opf, T)
-    y = jnp.linspace(*condition.span(resolution.reach + 3), 256)
+    lowest, highest = condition.span(resolution.reach + 3)
+    y = jnp.linspace(lowest, highest, 256)
     checks = [
         Check(jnp.isfinite(T) & (T >= 0), "T must be finite and not negative, not {}.", T),
         Check(jnp.isfinite(kinks), "The breakpoints must be finite, not {}.", kinks),
@@ -113,8 +113,8 @@ def ppde(
     if is_concrete(value) and not jnp.isfinite(value):
         raise ConvergenceError(UNRESOLVED_POTENTIAL)
     tables = *levels.grid, levels.f, levels.slope, levels.curvature
-    rows = (table[: opf.q.size][::-1] for table in tables)
-    return Fields(value, opf.q, *rows, levels, steps, resolution)
+    y, weights, f, m, chi = (table[: opf.q.size][::-1] for table in tables)
+    return Fields(value, opf.q, y, weights, f, m, chi, levels, steps, resolution)
 
 
 def spde(fields: Fields) -> Array:

@@ -116,7 +116,7 @@ def lagrange(knots: Array, weights: Array, points: Array) -> Array:
 class Stencils(NamedTuple):
     """The knots of the local polynomial around each of some cells."""
 
-    index: Array
+    members: Array
     knots: Array
     weights: Array
 

@@ -30,11 +30,11 @@ class Kernel(NamedTuple):
 def make_kernel(
     grid: Grid, features: Features, action: Array, y: Array, variance: Array, nodes: int
 ) -> Kernel:
-    """The kernel from `grid`, where `action` is tabulated, to the points `y`. Not differentiable."""
+    """The kernel from `grid`, where `action` is tabulated, to the points `y`; a constant."""
     pull = variance * differences(grid.y, action)[0]
     peaks = find_peaks(grid.y, pull, features.position, y, variance)
     local = stencils(grid.y, peaks.cell)
-    known = action[local.index]
+    known = action[local.members]
     level = known[..., known.shape[-1] // 2, None]
 
     def interpolate(basis: Array) -> Array:
@@ -53,7 +53,7 @@ def make_kernel(
         square = offset**2
         return jnp.ones_like(square), (square - 1) / 2, (square * (square - 6) + 3) / 4
 
-    lower, upper, index = checkpoint_name((rule.lower, rule.upper, local.index), SAVED)
+    lower, upper, index = checkpoint_name((rule.lower, rule.upper, local.members), SAVED)
     offset, grid_logs = grid_terms(lower, upper, grid, action, y, variance)
     top = checkpoint_name(jnp.maximum(peak_logs.max((1, 2)), grid_logs.max(1)), SAVED)
     on_peaks, on_grid = jnp.exp(peak_logs - top[:, None, None]), jnp.exp(grid_logs - top[:, None])

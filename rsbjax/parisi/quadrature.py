@@ -35,7 +35,7 @@ class Peaks(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """Gauss-Hermite nodes for each target and peak, and the ranges of the grid that they replace."""
+    """Gauss-Hermite nodes for each target and peak, and the ranges of the grid they replace."""
 
     offset: Array
     """Nodes, as (node - y) / sigma."""

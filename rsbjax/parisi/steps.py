@@ -18,13 +18,13 @@ class Steps(NamedTuple):
     u: Array
     m: Array
     """`m[j]` holds between `u[j]` and `u[j + 1]`."""
-    count: Array
+    count: Array  # type: ignore[assignment]
     """The steps in use, which is also the number of overlaps."""
     eta: Array
     T: Array
     """`u[0] = T * eta`."""
     satisfiable: Array
-    """Whether the boundary is a hard wall; then T is 1, m is x, and f stands for minus the entropy."""
+    """Whether the boundary is a hard wall; then T is 1, m is x, and f is minus the entropy."""
 
     @property
     def variance(self) -> Array:
@@ -66,7 +66,7 @@ class Steps(NamedTuple):
 
 
 def make_steps(u: Array, m: Array, count: Array, eta: Array, T: Array, satisfiable: Array) -> Steps:
-    """Steps from the first `count` overlaps in `u` and the `count - 1` values in `m` between them."""
+    """Steps from the first `count` overlaps in `u`, and the values in `m` between them."""
     index = jnp.arange(u.size + 1)
     return Steps(
         jnp.where(index < count, jnp.append(u, 1.0), 1.0),

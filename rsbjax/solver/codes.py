@@ -2,8 +2,10 @@
 
 from abc import abstractmethod
 from enum import IntEnum
+from typing import Any
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -57,16 +59,15 @@ class AbstractCode(eqx.Module):
         return int(self.code)
 
     def __eq__(self, other: object) -> Array:  # type: ignore[override]
-        return self.code == (
-            self.parse(other) if isinstance(other, str) else getattr(other, "code", other)
-        )
+        code: Any = self.parse(other) if isinstance(other, str) else getattr(other, "code", other)
+        return jnp.equal(self.code, code)
 
     def __ne__(self, other: object) -> Array:  # type: ignore[override]
-        return ~(self == other)
+        return ~self.__eq__(other)
 
 
 class Phase(AbstractCode):
-    """The shape of x(q): "RS", "1RSB", "2RSB" and so on, "SG-I", "SG-IV", "mixed RSB", "unresolved".
+    """The shape of x(q): "RS", "1RSB", "2RSB"..., "SG-I", "SG-IV", "mixed RSB", "unresolved".
 
     A failed solve has the phase "none".
     """

@@ -50,8 +50,8 @@ def _triples(a: Array) -> tuple[Array, Array, Array]:
 def _fit(terms: tuple[Array, Array, Array], values: Array) -> tuple[Array, Array]:
     """For each three successive values, what the last lacks of their limit, and which law says so.
 
-    `terms` holds their distances from the limit, up to a factor, under candidate laws along the last
-    axis, from the slowest to the fastest. The law is interpolated between those.
+    `terms` holds their distances from the limit, up to a factor, under candidate laws along the
+    last axis, from the slowest to the fastest. The law is interpolated between those.
     """
     (a, b, c), (first, second, third) = terms, _triples(values)
     ratios, remainders = (b - c) / (a - b), c / (b - c)
@@ -74,7 +74,7 @@ def _spread(values: Array, remainders: Array, known: Array) -> Array:
 def free_steps(history: History) -> Limit:
     """The limit of solutions with k free steps.
 
-    The objective approaches it as (k + c)^-4, and an observable as a power of k + c between -1 and -4.
+    The objective approaches it as (k + c)^-4, and an observable as a power from -1 to -4.
     """
     known, k = history.known, jnp.maximum(history.steps, jnp.arange(DEPTH) * 1e-3)
     starts = np.geomspace(40, 0.05, 96) * (1 + k[:-2, None] / 4) - k[:-2, None]
@@ -116,7 +116,7 @@ def free_steps(history: History) -> Limit:
 
 
 def sampled_steps(history: History) -> Limit:
-    """The limit of a smooth OPF sampled on R steps, where R doubles and errors go as R^-2 and R^-4."""
+    """The limit of a smooth OPF on R steps, where R doubles and errors go as R^-2 and R^-4."""
 
     def limit(values: Array) -> tuple[Array, Array]:
         changes = jnp.diff(values, axis=0)

@@ -9,7 +9,7 @@ import optax
 from jax import Array, lax
 
 from rsbjax._checks import all_hold, enforce, whole, with_array_leaves
-from rsbjax._jax import is_concrete
+from rsbjax._jax import frozen, is_concrete
 from rsbjax.ansatz.abstract import AbstractAnsatz, sample
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.models.abstract import AbstractModel, prepared
@@ -27,14 +27,13 @@ _RESOLUTION = Resolution()
 def _confirmed(model: AbstractModel, steps: Steps, valid: Array) -> Array:
     """The objective; NaN, with NaN derivatives, unless a coarser discretisation agrees."""
     value = objective.value(model, steps, _RESOLUTION.finer())
-    arrays, rest = eqx.partition((model, steps), eqx.is_array)
-    coarse = objective.value(*eqx.combine(lax.stop_gradient(arrays), rest), _RESOLUTION)
+    coarse = objective.value(frozen(model), frozen(steps), _RESOLUTION)
     agrees = jnp.abs(value - coarse) <= _ACCURACY * jnp.maximum(1.0, jnp.abs(value))
     return value * jnp.where(valid & agrees, 1.0, jnp.nan)
 
 
 def free_energy(model: AbstractModel, opf: StepOPF) -> Array:
-    """The free energy functional per synapse, to 1e-8 max(1, |f|), differentiable in both arguments.
+    """The free energy per synapse, to 1e-8 max(1, |f|), differentiable in both arguments.
 
     In the satisfiable phase at T = 0, where f vanishes and `opf` has `x`, this is the limit of
     f / T: minus the entropy. Either way the physical state is its maximum over `opf`.
@@ -120,7 +119,7 @@ def fit(
         params: Where to start, such as an earlier fit's `params`; by default `ansatz.init(model)`.
 
     Raises:
-        ConvergenceError: If the optimiser diverged. Under `jit` or `vmap` the result is NaN instead.
+        ConvergenceError: If the optimiser diverged. Under `jit` or `vmap` the result is NaN.
     """
     model, optimizer = prepared(model), checked_optimizer(optimizer)
     if not isinstance(ansatz, AbstractAnsatz):

@@ -38,7 +38,7 @@ class OrderParameter(eqx.Module):
         m = jnp.where((cell >= first) & (cell < last), smooth, steps.m[cell])
         return m + 0 * (u + self.q_min)
 
-    def _scaled(self, q: ArrayLike, factor: Array, top: float) -> Array:
+    def _scaled(self, q: ArrayLike, factor: Array, top: ArrayLike) -> Array:
         q = real("q", q)
         m = self._height(1 - q)
         inside = jnp.where(m == 0, 0.0, m * factor)
@@ -49,7 +49,7 @@ class OrderParameter(eqx.Module):
         return self._scaled(q, self._steps.T, 1.0)
 
     def beta_x(self, q: ArrayLike) -> Array:
-        """x(q) / T. In the satisfiable phase at T = 0 it is infinite above q_min: use `x` there."""
+        """x(q) / T. In the satisfiable phase it is infinite above q_min: use `x` there."""
         steps = self._steps
         beta = jnp.where(steps.satisfiable, jnp.inf, 1 / steps.T)
         return self._scaled(q, jnp.where(steps.satisfiable, jnp.inf, 1.0), beta)
@@ -58,14 +58,14 @@ class OrderParameter(eqx.Module):
         """beta x dq/dt along Györgyi's q(t), Eq. 7.66; in the satisfiable phase, x dq/dt."""
         steps, u_top, u_max = self._single(), 1 - self.q_ea, 1 - self.q_min
         s = 1 - real("t", t)
-        # At T = 0 a continuous beta x diverges as dq/dt vanishes; the last step gives their product.
+        # At T = 0 a continuous beta x diverges as dq/dt vanishes; the last step gives xi there.
         diverges = steps.pinned & (self._smooth[0] == 0) & (self._smooth[1] > 0)
         s = jnp.maximum(s, jnp.where(diverges, jnp.sqrt(steps.u[1] / u_max) / 2, 0.0))
         rate = (u_max - u_top) * (u_top + 2 * (1 - u_top) * s)
         return self._height(depth(u_top, u_max, s)) * rate
 
     def steps(self) -> StepOPF:
-        """The finest step function that was solved for, padded at q_min with steps of zero width."""
+        """The finest step function solved for, padded at q_min with steps of zero width."""
         steps = self._single()
         if is_concrete(self) and jnp.isnan(self.q_min):
             raise ValueError("This solve failed, so it has no order parameter.")

@@ -32,18 +32,23 @@ from rsbjax.solver.solution import Solution
 
 DEFAULT_TOL, LEAST_TOL = 1e-7, 1e-9
 
-# The two compiled shapes, as the most steps and the grid: for the default tol, and for tighter ones.
+# The two compiled shapes, as the most steps and the grid: for the default tol, and for less.
 _USUAL, _TIGHT = (32, Resolution(points=128)), (MAX_K, Resolution(points=176))
 
 _ADVICE = {
     Outcome.INVALID_INPUT: "The parameters are invalid.",
     Outcome.NO_MAXIMUM: (
-        "The optimiser did not reach a maximum: raise max_steps, use the default optimizer, or move "
-        "away from the capacity line; for a potential of your own, check its breakpoints."
+        "The optimiser did not reach a maximum: raise max_steps, use the default optimizer, or "
+        "move away from the capacity line; for a potential of your own, check its breakpoints."
     ),
     Outcome.TOO_FEW_STEPS: "The most steps available do not reach this accuracy: raise tol.",
     Outcome.DISCRETISATION: UNRESOLVED_POTENTIAL,
 }
+
+
+def _scalar(value: float) -> Array:
+    """A setting as an array, so that a new value is not a new program."""
+    return jax.device_put(np.asarray(value))
 
 
 def advice(result: Result) -> str:
@@ -105,9 +110,7 @@ def _free_steps(
     restricted = not isinstance(ansatz, FullRSB)
     most, resolution = _USUAL if tol >= DEFAULT_TOL and ansatz.k <= _USUAL[0] else _TIGHT
     k = ansatz.k if restricted else most
-    goal = Goal(
-        np.asarray(k), np.asarray(restricted), np.asarray(tol), _given(init, model, most + 1)
-    )
+    goal = Goal(_scalar(k), _scalar(restricted), _scalar(tol), _given(init, model, most + 1))
     return ladder.climb(model, goal, search._replace(resolution=resolution), valid), k + 1
 
 
@@ -125,7 +128,7 @@ def _parametrised(
     enforce(checks)
     if init is not None and not isinstance(ansatz, AbstractSmooth):
         raise ValueError("An ansatz of your own starts from its init method: leave out init=.")
-    newton = search._replace(optimizer=NEWTON, max_steps=np.asarray(10_000))
+    newton = search._replace(optimizer=NEWTON, max_steps=_scalar(10_000))
     true, overlaps = _free_steps(model, FullRSB(), init, newton, max(tol, DEFAULT_TOL), valid)
     finite = (true.result == Outcome.CONVERGED) & (true.smooth[1] == 0)
     contained = jnp.array(False)
@@ -136,7 +139,7 @@ def _parametrised(
 
     search = search._replace(resolution=(_USUAL if tol >= DEFAULT_TOL else _TIGHT)[1])
     wanted = valid & all_hold(checks) & ~contained
-    found = sampled.refine(model, ansatz, params, search, np.asarray(tol), wanted)
+    found = sampled.refine(model, ansatz, params, search, _scalar(tol), wanted)
     gap = jnp.abs(found.objective - true.objective)
     reaches = (found.result == Outcome.CONVERGED) & (gap <= true.objective_error)
     size = max(overlaps, found.steps.m.size)
@@ -199,7 +202,7 @@ def solve(
     if not (isinstance(tol, numbers.Real) and LEAST_TOL <= float(tol) < 1):
         raise ValueError(f"tol must be a number from {LEAST_TOL:g} up to 1, not {tol!r}.")
     optimizer = NEWTON if optimizer is None else checked_optimizer(optimizer)
-    search = Search(Resolution(), optimizer, np.asarray(whole("max_steps", max_steps, 1, 10**9)))
+    search = Search(Resolution(), optimizer, _scalar(whole("max_steps", max_steps, 1, 10**9)))
     arrays, rest = eqx.partition((model, ansatz), eqx.is_inexact_array)
     model, ansatz = eqx.combine(_constant(arrays), rest)
     valid, checks = _admitted(model)

@@ -64,10 +64,10 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     verdict = judge(steps, state.survey, best.replicon)
     reached = verdict.optimal | goal.restricted & (steps.count > goal.most)
     limit = Limit(*(jnp.where(reached, jnp.zeros_like(a), a) for a in _remainder(state, goal)))
-    values, errors, *objective, outcome = conclude(
+    values, errors, objective, objective_error, outcome = conclude(
         model, rung.shifted, best, state.survey.at, limit, goal.tol
     )
-    # With a shock and a non-convex problem eta falls towards 0, but only after arbitrarily many steps.
+    # With a shock in a non-convex problem eta falls towards 0, though that may take many steps.
     continuous = ~goal.restricted & ~verdict.optimal
     falling = continuous & (limit.unsettled | state.shocked & ~model.symmetric_at_capacity())
     fall = jnp.where(falling & ~steps.satisfiable, values.eta, 0.0)
@@ -78,7 +78,7 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     stalled = (outcome == Outcome.TOO_FEW_STEPS) & (state.start == Start.NONE)
     missing = verdict.incomplete & ~goal.restricted
     found = Estimate(
-        *(values, errors, *objective),
+        *(values, errors, objective, objective_error),
         steps=steps,
         smooth=jnp.where(continuous, jnp.stack(unstable_stretch(steps, best.replicon)), 0),
         phase=jnp.where(goal.restricted, steps.count - 1, verdict.phase),

@@ -33,7 +33,7 @@ def unstable_stretch(steps: Steps, replicon: Array) -> tuple[Array, Array]:
 
 
 def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
-    """Compare the signs with their errors, which come from the replicons of another discretisation."""
+    """Compare the signs with their errors, which another discretisation's replicons give."""
     index, replicon = jnp.arange(steps.u.size), survey.at.replicon
     used, bottom = index < steps.count, steps.count - 1
     # At T = 0 the top overlap's chi has jumps, which the grid places only to 1e-6.
