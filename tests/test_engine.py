@@ -143,7 +143,7 @@ def test_gradient_is_half_of_F_from_the_forward_spde(T):
     free = jumps.size
     np.testing.assert_allclose(gradient.q[:free], -jumps * force[:free] / 2, atol=2e-7)
     if T == 0:
-        assert gradient.eta == pytest.approx(force[-1] / 2, abs=1e-5)
+        assert gradient.eta == pytest.approx(float(force[-1]) / 2, abs=1e-5)
 
 
 def test_undeclared_jump_is_refused():

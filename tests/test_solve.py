@@ -14,7 +14,8 @@ from scipy.stats import norm
 import rsbjax as rsb
 from rsbjax.solver import objective
 
-TOLERANCES = [1e-7, pytest.param(1e-9, marks=pytest.mark.slow)]
+slow = pytest.mark.slow
+TOLERANCES = [1e-7, pytest.param(1e-9, marks=slow)]
 
 
 @pytest.mark.parametrize("row", reference.RS, ids=str)
@@ -65,7 +66,7 @@ def test_hard_full_rsb(row, tol):
     assert_covers(sol, "entropy", entropy, entropy_error)
 
 
-@pytest.mark.parametrize("point", [(8, -0.5, 0, 0), (3, 0, 0, 1), (6, -0.25, 0, 0)], ids=str)
+@pytest.mark.parametrize("point", [(6, -0.05, 0, 0), (3, 0, 0, 1), (4.73, -0.5, 0, 0)], ids=str)
 def test_error_of_a_falling_eta_reaches_zero(point):
     sol = rsb.solve(perceptron(*point))
     assert sol.error.eta >= sol.eta
@@ -141,8 +142,8 @@ def test_high_temperature_against_direct_maximisation():
 @pytest.mark.parametrize(
     "point",
     [
-        (5.238, -0.286, 0, 0),
-        (33.99, -1.074, 1.058e-4, 0),
+        pytest.param((5.238, -0.286, 0, 0), marks=slow),
+        pytest.param((33.99, -1.074, 1.058e-4, 0), marks=slow),
         (31.85, 2.856, 1.184e-4, 0),
         (43.68, 1.154, 0, 1),
         (0.9640887, 0.5, 0, 0),
@@ -195,7 +196,7 @@ def test_order_parameter():
     assert np.trapezoid(sol.opf.xi(t), t) == pytest.approx(area, rel=0.01)
 
 
-@pytest.mark.parametrize("ansatz", [rsb.KRSB(1), rsb.FullRSB()], ids=repr)
+@pytest.mark.parametrize("ansatz", [rsb.KRSB(1), pytest.param(rsb.FullRSB(), marks=slow)], ids=repr)
 def test_result_does_not_depend_on_init(ansatz):
     model = rsb.Perceptron(3.0, T=0.1)
     plain = rsb.solve(model, ansatz)

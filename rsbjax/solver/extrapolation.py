@@ -91,6 +91,7 @@ def free_steps(history: History) -> Limit:
         ]
     )
     haste = jnp.nan_to_num(jnp.log(jnp.abs(ratios[0])) / jnp.log(ratios[1])) - 0.7
+    haste = jnp.where(history.replicon[-1] < -0.1, haste, 0.0)
     gain_error += jnp.clip(haste, 0.0, 1.5) * gains[-1]
 
     # Each triple's distances from its own limit measure how fine its solutions are.

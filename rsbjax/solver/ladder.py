@@ -24,7 +24,7 @@ from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.rung import Rung, inspect, optimise
 from rsbjax.solver.starts import FEW, propose
 from rsbjax.solver.summary import summarise
-from rsbjax.solver.verdict import judge, unstable_stretch
+from rsbjax.solver.verdict import any_stable, judge, unstable_stretch
 
 # The overlaps and eta converge more slowly than the objective, and need this many steps.
 _ENOUGH = 8
@@ -86,9 +86,8 @@ def _record(
     known = extrapolation.free_steps(history).gain_error < 0.8 * goal.tol * scale
     known &= (k >= _ENOUGH) | (gain < 100 * NOISE * best.magnitude)
     last = (k >= goal.most) | (start == Start.NONE) | ~goal.restricted & better & known
-    isolated = ((best.replicon > 0) & (jnp.arange(steps.u.size) <= k)).any()
     first, final = unstable_stretch(steps, best.replicon)
-    wanted = last | ~better | (first == final) | (k <= FEW) & isolated
+    wanted = last | ~better | (first == final) | (k <= FEW) & any_stable(steps, best.replicon)
     return state, _Plan(settled, settled & wanted & ~state.surveyed, last)
 
 

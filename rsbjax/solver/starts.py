@@ -8,12 +8,12 @@ from rsbjax._staged import stage
 from rsbjax.ansatz import moves
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.progress import Goal, Progress, Start
-from rsbjax.solver.verdict import unstable_stretch
+from rsbjax.solver.verdict import any_stable, unstable_stretch
 
 RUNGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 
 FEW = 3
-"""Up to this k a rung may be a phase of its own, and is converged fully and tested."""
+"""Up to this k a rung with a stable overlap may be a phase: it is converged fully and tested."""
 
 
 def _rung_after(k: Array, most: Array) -> Array:
@@ -48,7 +48,10 @@ def propose(state: Progress, goal: Goal) -> tuple[Steps, Array, Array]:
     eta = jnp.where(state.start == Start.OTHER, 0.9 / T, 1 / (1 + 2 * T))
     symmetric = moves.replica_symmetric(steps.m.size, eta, T, steps.satisfiable)
     proposal = select((steps.count == 1) & (state.history.known == 0), symmetric, proposal)
-    exact = (proposal.count <= FEW + 1) | goal.restricted & (proposal.count > goal.most)
+    candidate = (proposal.count <= 2) | (proposal.count <= FEW + 1) & any_stable(
+        steps, state.rung.best.replicon
+    )
+    exact = candidate | goal.restricted & (proposal.count > goal.most)
 
     # The user's start serves the rung that is nearest to it in size.
     given, k = goal.given, proposal.count - 1
@@ -57,4 +60,4 @@ def propose(state: Progress, goal: Goal) -> tuple[Steps, Array, Array]:
     resampled = moves.resample(given, jnp.asarray(0), given.count - 1, proposal.count)
     given = moves.at_temperature(select(given.count == k + 1, given, resampled), T)
     start = jnp.where(use, Start.GIVEN, jnp.maximum(state.start, Start.USUAL))
-    return select(use, given, proposal), start, jnp.where(exact, 1e-12, 1e-5)
+    return select(use, given, proposal), start, jnp.where(exact, 1e-12, 1e-4)

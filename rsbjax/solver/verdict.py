@@ -21,6 +21,11 @@ class Verdict(NamedTuple):
     """The phase that these steps are, or approximate."""
 
 
+def any_stable(steps: Steps, replicon: Array) -> Array:
+    """Whether some overlap has a positive replicon."""
+    return ((replicon > 0) & (jnp.arange(replicon.size) < steps.count)).any()
+
+
 def unstable_stretch(steps: Steps, replicon: Array) -> tuple[Array, Array]:
     """The first and last overlap with a negative replicon.
 
