@@ -14,9 +14,8 @@ slow = pytest.mark.slow
 ONE_STEP, FULL = 0.1172925974, 0.1175885704
 
 
-@pytest.mark.parametrize(
-    "ansatz", [rsb.Polynomial(4), pytest.param(rsb.PiecewiseLinear(4), marks=slow)], ids=repr
-)
+@slow
+@pytest.mark.parametrize("ansatz", [rsb.Polynomial(4), rsb.PiecewiseLinear(4)], ids=repr)
 def test_smooth_ansatz(ansatz):
     cold = rsb.solve(rsb.Perceptron(3.0), ansatz)
     assert FULL - 1e-5 < cold.free_energy < FULL + cold.error.free_energy

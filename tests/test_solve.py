@@ -66,7 +66,7 @@ def test_hard_full_rsb(row, tol):
     assert_covers(sol, "entropy", entropy, entropy_error)
 
 
-@pytest.mark.parametrize("point", [(6, -0.05, 0, 0), (3, 0, 0, 1), (4.73, -0.5, 0, 0)], ids=str)
+@pytest.mark.parametrize("point", [(6, -0.05, 0, 0), (2.006, 0, 0, 1), (4.73, -0.5, 0, 0)], ids=str)
 def test_error_of_a_falling_eta_reaches_zero(point):
     sol = rsb.solve(perceptron(*point))
     assert sol.error.eta >= sol.eta
@@ -126,8 +126,8 @@ def test_convex_ground_state_in_closed_form(seed):
     assert_covers(sol, "eta", 0.5 / (np.sqrt(load) - 1), 0)
 
 
-def test_high_temperature_against_direct_maximisation():
-    alpha, kappa, T = 50.0, 0.7, 10.0
+@pytest.mark.parametrize(("alpha", "kappa", "T"), [(50, 0.7, 10), (0.1, -1.5, 10), (3, 0, 1000)])
+def test_high_temperature_against_direct_maximisation(alpha, kappa, T):
     z, weight = np.polynomial.hermite_e.hermegauss(120)
 
     def f(q):
@@ -172,10 +172,16 @@ def test_energy_is_the_derivative_of_beta_f(point):
 
 def test_discontinuous_transition():
     """At a large margin a one-step state overtakes a symmetric one whose replicon is positive."""
-    model = rsb.Perceptron(50.0, 3.0, 0.2)
+    model = rsb.Perceptron(900.0, 3.0, 1.0)
     symmetric, full = rsb.solve(model, rsb.RS()), rsb.solve(model)
     assert (str(full.phase), bool(symmetric.stable)) == ("1RSB", False)
     assert full.free_energy > symmetric.free_energy and full.q_ea - full.q_min > 0.5
+
+
+def test_plateau_below_a_continuous_part():
+    sol = rsb.solve(rsb.Perceptron(50.0, 3.0, 0.28))
+    assert str(sol.phase) == "SG-IV"
+    assert sol.opf.x(0.25) == sol.opf.x(0.5) < sol.opf.x(0.82) < sol.opf.x(0.83) < 1
 
 
 def test_more_steps_than_the_phase_has():

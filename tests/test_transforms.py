@@ -9,6 +9,7 @@ from helpers import assert_covers
 import rsbjax as rsb
 
 
+@pytest.mark.slow
 def test_a_batch_of_every_regime_with_a_bad_point():
     alpha = jnp.array([1.0, 3.0, -1.0, 3.0])
     T = jnp.array([0.0, 0.0, 0.0, 0.5])

@@ -128,7 +128,13 @@ def _thermal(
     p_peaks, p_grid = jnp.exp(peak_logs - top), jnp.exp(grid_logs - top)
     total = (p_peaks.sum(1) + p_grid.sum(1))[:, None]
     parts = [(p_peaks / total, on_peaks, d), (p_grid / total, on_grid, grid.y - y[:, None])]
-    return _cumulants(-T * (top + jnp.log(total))[:, 0], parts, eta, T)
+    # At high T the rule's error in the bare Gaussian, which is multiplied by T, is divided out.
+    least = table.value.min()
+    weak = table.value.max() - least < fixed_T
+    excess = (p * jnp.expm1(jnp.where(weak, (v - least) / T, 0.0)) for p, v, _ in parts)
+    normalised = least + T * jnp.log1p(sum(a.sum(1) for a in excess))
+    f = jnp.where(weak, normalised, -T * (top + jnp.log(total))[:, 0])
+    return _cumulants(f, parts, eta, T)
 
 
 def _ground(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array) -> Cumulants:

@@ -21,7 +21,7 @@ class Evaluation(NamedTuple):
 
     value: Array
     magnitude: Array
-    """The size of its summands, to which its numerical noise is proportional."""
+    """The size of its summands and of T, to which its numerical noise is proportional."""
     response: Array
     """Its derivative by the strength of the boundary."""
     gradient: Array
@@ -57,7 +57,7 @@ def evaluate(
         scaled = eqx.tree_at(lambda b: b.strength, boundary, strength)
         parisi, levels = integrate(scaled, steps, resolution, sources)
         terms = model.terms(steps, parisi)
-        return terms.sum(), (jnp.abs(terms).sum(), levels.slope, levels.curvature)
+        return terms.sum(), (jnp.abs(terms).sum() + steps.T / 10, levels.slope, levels.curvature)
 
     arguments = coordinates, boundary.strength, no_sources(boundary, fixed, resolution)
     differentiated = jax.value_and_grad(total, argnums=(0, 1, 2), has_aux=True)

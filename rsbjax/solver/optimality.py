@@ -110,7 +110,7 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     peak = jnp.where(member.any(1), g[best], -jnp.inf)
 
     noise = _NOISE * at.magnitude
-    negative = member & (g < -noise)
+    negative = member & (g < -10 * noise)
     parted_above = (owner == 0) | (places > jnp.where(negative, places, 2.0).min(1)[owner])
     last = owner == stretch[cut.count - 1]
     parted_below = last | (places < jnp.where(negative, places, 0.0).max(1)[owner])

@@ -16,7 +16,7 @@ from rsbjax._staged import stage
 from rsbjax.ansatz import moves
 from rsbjax.ansatz.abstract import AbstractAnsatz, regime, sample
 from rsbjax.ansatz.smooth import AbstractSmooth
-from rsbjax.ansatz.staircase import MAX_K, AbstractStaircase, FullRSB
+from rsbjax.ansatz.staircase import AbstractStaircase, FullRSB
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.models.abstract import AbstractModel, Observables, prepared
 from rsbjax.parisi.grid import Resolution
@@ -33,7 +33,7 @@ from rsbjax.solver.solution import Solution
 DEFAULT_TOL, LEAST_TOL = 1e-7, 1e-9
 
 # The two compiled shapes, as the most steps and the grid: for the default tol, and for less.
-_USUAL, _TIGHT = (32, Resolution(points=128)), (MAX_K, Resolution(points=176))
+_USUAL, _TIGHT = (32, Resolution(points=128)), (80, Resolution(points=176))
 
 _ADVICE = {
     Outcome.INVALID_INPUT: "The parameters are invalid.",

@@ -10,7 +10,7 @@ from rsbjax.parisi.steps import Steps
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.verdict import any_stable, unstable_stretch
 
-RUNGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+RUNGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
 
 FEW = 3
 """Up to this k a rung with a stable overlap may be a phase: it is converged fully and tested."""
