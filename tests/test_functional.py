@@ -42,6 +42,11 @@ def test_steps_that_change_nothing(seed):
     )
 
 
+def test_repeated_overlaps_at_one():
+    model, padded = perceptron(3, 0, 0, 1), rsb.StepOPF([1.0] * 9, [0.0] * 8, 1.258425635)
+    assert rsb.free_energy(model, padded) == pytest.approx(0.1491094873, abs=1e-9)
+
+
 @pytest.mark.parametrize(
     ("point", "opf"),
     [

@@ -52,6 +52,11 @@ class Fields(eqx.Module):
         return jax.vmap(row)(self.y, table)
 
 
+def _rows(q: Array, steps: Steps) -> Array:
+    """The engine's node for each overlap."""
+    return jnp.maximum(steps.count - 1 - jnp.arange(q.size), 0)
+
+
 def _scalar(function: Callable[[Array], ArrayLike], y: Array) -> Array:
     return jnp.asarray(function(y), float).reshape(())
 
@@ -113,7 +118,7 @@ def ppde(
     if is_concrete(value) and not jnp.isfinite(value):
         raise ConvergenceError(UNRESOLVED_POTENTIAL)
     tables = *levels.grid, levels.f, levels.slope, levels.curvature
-    y, weights, f, m, chi = (table[: opf.q.size][::-1] for table in tables)
+    y, weights, f, m, chi = (table[_rows(opf.q, steps)] for table in tables)
     return Fields(value, opf.q, y, weights, f, m, chi, levels, steps, resolution)
 
 
@@ -124,7 +129,7 @@ def spde(fields: Fields) -> Array:
     overlap. A row is NaN if its grid cannot resolve P, which happens close to q = 0.
     """
     density = _densities(fields._levels, jax.lax.stop_gradient(fields._steps), fields._resolution)
-    density = density[: fields.q.size][::-1]
+    density = density[_rows(fields.q, fields._steps)]
     total = (fields.weights * density).sum(1, keepdims=True)
     return jnp.where(jnp.abs(total - 1) < 1e-6, density, jnp.nan)
 

@@ -132,7 +132,10 @@ def to_steps(opf: StepOPF, T: Array) -> tuple[Steps, list[Check]]:
         Check(eta > 0, "At T > 0 the last overlap must be below 1."),
         Check(m * T <= 1 + _ROUNDING, "beta_x must be at most 1 / T, not {}.", m),
     ]
-    return make_steps(u, m, jnp.asarray(u.size), eta, T, satisfiable), checks
+    # At T = 0 repeated overlaps at q = 1 are dropped: no grid resolves the field's corners there.
+    repeats = (u[1:] <= 0).sum()
+    u, m = jnp.roll(u, -repeats), jnp.roll(m, -repeats)
+    return make_steps(u, m, u.size - repeats, eta, T, satisfiable), checks
 
 
 def from_steps(steps: Steps, overlaps: int) -> StepOPF:
