@@ -2,6 +2,7 @@
 
 import itertools
 
+import chex
 import equinox as eqx
 import jax
 import numpy as np
@@ -188,6 +189,11 @@ def test_more_steps_than_the_phase_has():
     sol = rsb.solve(rsb.Perceptron(3.0, T=0.5), rsb.KRSB(3))
     assert (str(sol.phase), bool(sol.stable), sol.opf.steps().q.shape) == ("RS", True, (4,))
     assert_covers(sol, "free_energy", 0.954021753)
+
+
+def test_shapes_do_not_depend_on_the_phase():
+    solutions = [rsb.solve(rsb.Perceptron(alpha, T=T)) for alpha, T in [(1, 0), (3, 0), (3, 0.5)]]
+    chex.assert_trees_all_equal_shapes_and_dtypes(*(jax.tree.leaves(sol) for sol in solutions))
 
 
 def test_order_parameter():

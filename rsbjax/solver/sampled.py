@@ -31,11 +31,6 @@ class _State(NamedTuple):
     done: Array
 
 
-def overlaps_of(model: AbstractModel, ansatz: AbstractAnsatz, params: Any) -> list[int]:
-    """The size of the ansatz's OPF on each mesh."""
-    return [jax.eval_shape(lambda n=n: sample(ansatz, params, model, n)[0]).m.size for n in MESHES]
-
-
 @stage(heavy=True)
 def refine(
     model: AbstractModel,
@@ -53,11 +48,12 @@ def refine(
             f"solve takes an ansatz with 1 to {MAX_PARAMETERS} floating-point parameters, "
             f"not {start.size}: use fit for more."
         )
-    sizes = overlaps_of(model, ansatz, params)
 
     def on_mesh(mesh: int, point: Array) -> Steps:
         steps, checks = sample(ansatz, eqx.combine(unravel(point), fixed), model, mesh)
         return steps._replace(eta=jnp.where(all_hold(checks), steps.eta, jnp.nan))
+
+    sizes = [jax.eval_shape(partial(on_mesh, mesh), start).m.size for mesh in MESHES]
 
     def length(point: Array, shift: Array) -> Array:
         def shape(point: Array) -> Array:

@@ -142,9 +142,9 @@ def _parametrised(
     found = sampled.refine(model, ansatz, params, search, _scalar(tol), wanted)
     gap = jnp.abs(found.objective - true.objective)
     reaches = (found.result == Outcome.CONVERGED) & (gap <= true.objective_error)
-    size = max(overlaps, found.steps.m.size)
+    reported, size = found.steps.m.size, max(overlaps, found.steps.m.size)
+    reaches &= true.steps.count <= reported
     true, found = (e._replace(steps=e.steps.padded(size)) for e in (true, found))
-    reported = max(sampled.overlaps_of(model, ansatz, params))
     return select(contained | finite & reaches, true, found), reported
 
 

@@ -8,18 +8,18 @@ from rsbjax._staged import stage
 from rsbjax.ansatz import moves
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.solver import extrapolation
-from rsbjax.solver.codes import Outcome
+from rsbjax.solver.codes import Continuous, Outcome
 from rsbjax.solver.estimate import COLUMNS, Estimate, conclude
 from rsbjax.solver.extrapolation import Limit
 from rsbjax.solver.progress import Goal, Progress, Start
-from rsbjax.solver.verdict import judge, unstable_stretch
+from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
 
 # An overlap with a small negative replicon moves by less than this times the replicon times u.
 _SPREAD = 20
 
 
-def _remainder(state: Progress, goal: Goal) -> Limit:
-    """What more steps would add to a rung that is not optimal."""
+def _remainder(state: Progress, goal: Goal, verdict: Verdict) -> Limit:
+    """What more steps would add to the highest rung."""
     (steps, best), found = state.rung, state.survey
     limit = extrapolation.free_steps(state.history)
     # Where a further step gains less than the noise, G says how much is left, and the replicons
@@ -45,7 +45,12 @@ def _remainder(state: Progress, goal: Goal) -> Limit:
         shift=0 * local,
         shift_error=limit.shift_error + jnp.abs(limit.shift),
     )
-    return select(goal.restricted, between, limit)
+    # A rung that passes the test only within its errors may hide a narrow continuous part.
+    doubtful = (verdict.phase == Continuous.UNRESOLVED) & ~goal.restricted & ~steps.pinned
+    nothing = Limit(*(jnp.zeros_like(a) for a in limit))
+    nothing = nothing._replace(shift_error=jnp.where(doubtful, local, 0.0))
+    reached = verdict.optimal | goal.restricted & (steps.count > goal.most)
+    return select(reached, nothing, select(goal.restricted, between, limit))
 
 
 def _at_capacity(model: AbstractModel, overlaps: int) -> Estimate:
@@ -62,8 +67,7 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     """Values and errors of the highest rung or of the rungs' limit, or else those at capacity."""
     steps, best = rung = state.rung
     verdict = judge(steps, state.survey, best.replicon)
-    reached = verdict.optimal | goal.restricted & (steps.count > goal.most)
-    limit = Limit(*(jnp.where(reached, jnp.zeros_like(a), a) for a in _remainder(state, goal)))
+    limit = _remainder(state, goal, verdict)
     values, errors, objective, objective_error, outcome = conclude(
         model, rung.shifted, best, state.survey.at, limit, goal.tol
     )
