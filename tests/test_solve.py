@@ -101,6 +101,13 @@ def test_phases_beside_the_at_line(kappa, T, alpha):
     assert above.q_ea - above.q_min > 10 * (above.error.q_ea + above.error.q_min)
 
 
+def test_a_second_step_that_gains_less_than_the_noise():
+    model = rsb.Perceptron(14.514279, 0.0, 0.6 / 1.02)
+    sol = rsb.solve(model)
+    assert str(sol.phase) == "SG-I" and sol.error.free_energy < 1e-8
+    assert 0 < sol.free_energy - rsb.solve(model, rsb.RS()).free_energy < 1e-5
+
+
 def test_regime_depends_on_the_ansatz():
     """At kappa = -0.5 the capacities are 4.7701 (RS), 4.70014 (1RSB) and 4.69660 (full)."""
     for alpha, expected in (4.73, [False, True, True]), (4.699, [False, False, True]):

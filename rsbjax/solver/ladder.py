@@ -49,7 +49,7 @@ def _begin(model: AbstractModel, overlaps: int, valid: Array) -> tuple[Progress,
     rung, start = Rung(steps, nowhere(point, overlaps)), jnp.zeros((), int)
     survey = no_survey(point, overlaps)
     return Progress(
-        rung, History.empty(COLUMNS), no, survey, no, start, ~valid | critical
+        rung, History.empty(COLUMNS), no, no, survey, no, start, ~valid | critical
     ), critical
 
 
@@ -76,6 +76,7 @@ def _record(
         rung=select(runaway, cold, rung),
         history=history._replace(known=jnp.where(runaway, 0, history.known)),
         shocked=state.shocked | steps.pinned & (best.replicon[0] < _SHOCK),
+        levelled=found.best.converged,
         survey=state.survey,
         surveyed=state.surveyed & ~better & ~runaway,
         start=jnp.where(runaway, Start.USUAL, start),

@@ -36,6 +36,8 @@ class Progress(NamedTuple):
     history: History
     shocked: Array
     """Whether the field at the top overlap of some rung had a shock."""
+    levelled: Array
+    """Whether the latest maximisation converged, so that what it did not gain is not there."""
     survey: Survey
     surveyed: Array
     """Whether `survey` is that of `rung`."""

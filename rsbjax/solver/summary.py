@@ -11,6 +11,7 @@ from rsbjax.solver import extrapolation
 from rsbjax.solver.codes import Continuous, Outcome
 from rsbjax.solver.estimate import COLUMNS, Estimate, conclude
 from rsbjax.solver.extrapolation import Limit
+from rsbjax.solver.maximise import NOISE
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
 
@@ -25,6 +26,7 @@ def _remainder(state: Progress, goal: Goal, verdict: Verdict) -> Limit:
     # Where a further step gains less than the noise, G says how much is left, and the replicons
     # how far the outer overlaps have yet to move.
     bound = 10 * steps.count * jnp.maximum(found.peak.max(), 0.0)
+    bound = jnp.where(state.levelled, jnp.minimum(bound, 20 * NOISE * best.magnitude), bound)
     ends = jnp.stack([0, steps.count - 1])
     weakness = jnp.maximum(jnp.abs(found.at.replicon), jnp.abs(best.replicon))[ends]
     above, below = _SPREAD * weakness * steps.u[ends]
