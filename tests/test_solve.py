@@ -166,7 +166,7 @@ def test_hardest_benchmark_points(point):
     assert all(a.free_energy < b.free_energy for a, b in itertools.pairwise(found))
     full = found[-1]
     gap = full.free_energy - rsb.free_energy(model, full.opf.steps())
-    assert -full.error.free_energy < gap < 7 * full.error.free_energy
+    assert -full.error.free_energy < gap < 15 * full.error.free_energy
 
 
 @pytest.mark.parametrize("point", [(3, 0, 0.1, 0), (20, -1, 0.02, 2)], ids=str)

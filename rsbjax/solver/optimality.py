@@ -61,6 +61,8 @@ def _probes(steps: Steps) -> tuple[Array, Array]:
     index = jnp.arange(steps.m.size)
     widths = jnp.where((index >= pinned) & (index < count - 1), steps.variance, -1.0)
     widths, cells = lax.top_k(widths, _WIDEST)
+    # Among many steps only the widest can be a plateau.
+    widths = jnp.where((np.arange(_WIDEST) == 0) | (count <= _WIDEST + 2), widths, -1.0)
     upper, lower = jnp.maximum(u[cells, None], 1e-300), u[cells + 1, None]
     places = [
         highest * jnp.exp(-jnp.where(pinned, _COLD_REACH, _REACH) * _fractions(_OUTER)),
