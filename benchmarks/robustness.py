@@ -84,8 +84,8 @@ def faults(point, sol, tight):
 
     steps = sol.opf.steps()
     finer, accuracy = float(rsb.free_energy(model, steps)), 1e-9 * max(1, abs(value))
-    # The steps bound the limit from below, and the extrapolation is at most 1 / 0.07 errors long.
-    if not value - 15 * error - accuracy <= finer <= value + error + accuracy:
+    # The steps bound the limit from below, and the extrapolation is at most 1 / 0.15 errors long.
+    if not value - 7 * error - accuracy <= finer <= value + error + accuracy:
         yield f"its steps give {finer!r} on a finer grid, for {value!r}"
 
     if T == 0:

@@ -166,7 +166,7 @@ def test_hardest_benchmark_points(point):
     assert all(a.free_energy < b.free_energy for a, b in itertools.pairwise(found))
     full = found[-1]
     gap = full.free_energy - rsb.free_energy(model, full.opf.steps())
-    assert -full.error.free_energy < gap < 15 * full.error.free_energy
+    assert -full.error.free_energy < gap < 7 * full.error.free_energy
 
 
 @pytest.mark.parametrize("point", [(3, 0, 0.1, 0), (20, -1, 0.02, 2)], ids=str)
@@ -179,8 +179,8 @@ def test_energy_is_the_derivative_of_beta_f(point):
 
 
 def test_discontinuous_transition():
-    """At a large margin a one-step state overtakes a symmetric one whose replicon is positive."""
-    model = rsb.Perceptron(900.0, 3.0, 1.0)
+    """At a large margin a one-step state overtakes the symmetric one, with a far overlap."""
+    model = rsb.Perceptron(1000.0, 3.0, 1.0)
     symmetric, full = rsb.solve(model, rsb.RS()), rsb.solve(model)
     assert (str(full.phase), bool(symmetric.stable)) == ("1RSB", False)
     assert full.free_energy > symmetric.free_energy and full.q_ea - full.q_min > 0.5

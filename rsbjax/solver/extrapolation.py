@@ -80,7 +80,7 @@ def free_steps(history: History) -> Limit:
     starts = np.geomspace(40, 0.05, 96) * (1 + k[:-2, None] / 4) - k[:-2, None]
     a, b, c = ((steps[:, None] + starts) ** -4 for steps in _triples(k))
     gains = _fit((a, b, c), history.objective)[0]
-    gain_error = 1.5 * _spread(history.objective, gains, known) + 0.07 * gains[-1]
+    gain_error = 1.5 * _spread(history.objective, gains, known) + 0.15 * gains[-1]
 
     # The top replicon shrinks as the square root of the remaining gain. If it shrinks faster, it is
     # about to vanish, and then a new branch of solutions with a much smaller eta takes over.
