@@ -20,7 +20,7 @@ from rsbjax._jax import is_concrete
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
-# In JAX 0.10 these halve the time to compile for a CPU.
+# In JAX 0.10 these roughly halve the time to compile for a CPU, at some cost in running time.
 _QUICKER: dict[str, Any] = (
     {
         "xla_cpu_use_fusion_emitters": False,
