@@ -38,6 +38,33 @@ def when(condition: Array, action: Callable[[Tree], Tree], state: Tree) -> Tree:
     )
 
 
+def scan_first(
+    count: Array, body: Callable[[Tree, Any], tuple[Tree, Any]], carry: Tree, xs: Any, up: bool
+) -> tuple[Tree, Any]:
+    """`lax.scan` over the first `count` elements, in reverse if `up`; the rest cost nothing.
+
+    Their outputs are zeros, or in a batch arbitrary. Reverse mode cannot differentiate it.
+    """
+    length, most = jax.tree.leaves(xs)[0].shape[0], batch_max(count)
+    body = jax.jit(body)  # so that its shapes and the loop share one trace
+
+    def element(index: Array | int) -> Any:
+        return jax.tree.map(lambda a: lax.dynamic_index_in_dim(a, index, keepdims=False), xs)
+
+    def iterate(done: Array, state: tuple[Tree, Any]) -> tuple[Tree, Any]:
+        index = most - 1 - done if up else done
+        carry, output = body(state[0], element(index))
+        outputs = jax.tree.map(
+            lambda stack, new: lax.dynamic_update_index_in_dim(stack, new, index, 0),
+            *(state[1], output),
+        )
+        return select(index < count, carry, state[0]), outputs
+
+    shapes = jax.eval_shape(lambda carry: body(carry, element(0))[1], carry)
+    empty = jax.tree.map(lambda a: jnp.zeros((length, *a.shape), a.dtype), shapes)
+    return lax.fori_loop(0, most, iterate, (carry, empty))
+
+
 def frozen(tree: Tree) -> Tree:
     """`lax.stop_gradient` for a pytree whose leaves need not all be arrays."""
     arrays, rest = eqx.partition(tree, eqx.is_array)
@@ -71,6 +98,37 @@ def displacement(x: Array) -> Array:
     Such an expansion has exact first and second derivatives. A third would be wrong, so it is NaN.
     """
     return x - lax.stop_gradient(x) + _remainder(2, x)
+
+
+def undefined_where(mask: Array, tangent: Array) -> Array:
+    """For derivative rules: `tangent`, but NaN where `mask` holds and it is not zero.
+
+    A product with NaN would spoil the derivatives that do exist. This counts as a linear map and as
+    its own transpose, so it serves forward and reverse mode alike.
+    """
+    return lax.custom_linear_solve(
+        lambda x: x, tangent, lambda _, b: jnp.where(mask & (b != 0), jnp.nan, b), symmetric=True
+    )
+
+
+@jax.custom_jvp
+def _opaque(leaf: Array) -> Array:
+    return jnp.zeros(())
+
+
+@_opaque.defjvp
+def _opaque_jvp(leaf: tuple[Array], tangent: tuple[Array]) -> tuple[Array, Array]:
+    yes = jnp.array(True)
+    return _opaque(*leaf), undefined_where(yes, tangent[0]).sum()
+
+
+def without_derivative(results: Tree, inputs: Any) -> Tree:
+    """`results`, computed from `frozen(inputs)`, with NaN and not zero as their derivative."""
+    traced = [a for a in jax.tree.leaves(inputs) if eqx.is_inexact_array(a) and not is_concrete(a)]
+    if not traced:
+        return results
+    zero = sum(_opaque(leaf) for leaf in traced)
+    return jax.tree.map(lambda a: a + zero if eqx.is_inexact_array(a) else a, results)
 
 
 def expm1_over_x(x: Array) -> Array:

@@ -7,8 +7,9 @@ import equinox as eqx
 from jax import Array
 
 from rsbjax._checks import Check, require_float64, with_array_leaves
-from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import AbstractTerm
 
 
 class Observables(NamedTuple):
@@ -31,6 +32,8 @@ class AbstractModel(eqx.Module):
     """
 
     T: eqx.AbstractVar[Array]
+    load: eqx.AbstractVar[Array]
+    """The factor on the term in the objective."""
 
     @abstractmethod
     def checks(self) -> list[Check]:
@@ -49,28 +52,27 @@ class AbstractModel(eqx.Module):
         """Whether replica symmetry holds up to the capacity, as in a convex problem."""
 
     @abstractmethod
-    def boundary(self, satisfiable: Array) -> Boundary:
-        """The PPDE's boundary condition."""
+    def term(self, satisfiable: Array, resolution: Resolution) -> AbstractTerm:
+        """The part of the objective that is not in closed form."""
 
     @abstractmethod
     def admits(self, satisfiable: Array) -> list[Check]:
-        """The conditions under which `boundary` stands for the model."""
+        """The conditions under which `term` stands for the model."""
 
     @abstractmethod
     def terms(self, steps: Steps, parisi: Array) -> Array:
-        """The summands of the objective, given the PPDE's f(0, 0)."""
+        """The summands of the objective, given the value of its term."""
 
     @abstractmethod
     def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
         """At each node F, twice the objective's derivative by m, and the replicon dF/dq.
 
-        `slopes` and `curvatures` are the derivatives of the objective along the squares of the
-        fields m and chi.
+        `slopes` and `curvatures` are the means over P of the squares of the fields m and chi.
         """
 
     @abstractmethod
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
-        """The state's numbers; `response` is the derivative by the boundary's strength."""
+        """The state's numbers; `response` is the derivative by the potential's strength."""
 
     @abstractmethod
     def scale(self, objective: Array, satisfiable: Array) -> Array:

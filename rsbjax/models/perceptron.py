@@ -14,7 +14,9 @@ from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.models.potentials import AbstractPotential, Power, pieces
 from rsbjax.models.synapses import Spherical
 from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import ParisiTerm
 
 # The cost of a forbidden stability in the satisfiable phase: its Boltzmann weight is exactly 0.
 _WALL = 1e15
@@ -57,6 +59,10 @@ class Perceptron(AbstractModel):
         if not isinstance(self.synapses, Spherical):
             raise ValueError(f"synapses must be Spherical(), not {synapses!r}.")
         enforce(self._ranges())
+
+    @property
+    def load(self) -> Array:
+        return self.alpha
 
     def _ranges(self) -> list[Check]:
         alpha, kappa, T = self.alpha, self.kappa, self.T
@@ -109,11 +115,11 @@ class Perceptron(AbstractModel):
         connected = (jnp.diff(allowed.astype(int), prepend=0) > 0).sum() == 1
         return connected & (replicon > -1e-12)
 
-    def boundary(self, satisfiable: Array) -> Boundary:
+    def term(self, satisfiable: Array, resolution: Resolution) -> ParisiTerm:
         allowed = self.potential.floor(self.kappa)[1]
         value = Partial(_cost, self.potential, self.kappa, satisfiable, allowed)
         points = self.potential.points(self.kappa)
-        return Boundary(value, points, jnp.ones(()), self.potential.smooth_bend)
+        return ParisiTerm(Boundary(value, points, self.potential.smooth_bend), resolution)
 
     def admits(self, satisfiable: Array) -> list[Check]:
         _, allowed, in_part = self.potential.floor(self.kappa)
@@ -128,7 +134,7 @@ class Perceptron(AbstractModel):
 
     def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
         force, replicon = self.synapses.stationarity(steps)
-        return force - slopes, replicon - curvatures
+        return force - self.alpha * slopes, replicon - self.alpha * curvatures
 
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
         satisfiable, least = steps.satisfiable, self.potential.floor(self.kappa)[0]

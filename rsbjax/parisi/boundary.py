@@ -23,14 +23,12 @@ _COLD = 1e14
 
 
 class Boundary(eqx.Module):
-    """The boundary condition f(1, y) = strength * value(y)."""
+    """The boundary condition f(1, y) = value(y)."""
 
     value: Callable[[Array], Array]
     """A function of a scalar, smooth between the breakpoints."""
     breakpoints: Array
     """Its kinks and jumps; at least one point."""
-    strength: Array
-    """One; the derivative with respect to it is the mean of `value`."""
     smooth_bend: bool = eqx.field(static=True)
     """Whether it may bend sharply away from its breakpoints."""
 
@@ -55,7 +53,7 @@ class Cumulants(NamedTuple):
     """The field at each y, and its derivatives.
 
     With z distributed as exp(-(V + S / eta) / T), S = (z - y)^2 / 2, the derivatives with respect
-    to the strength and to 1 / eta are means of V and S, and their covariances over T.
+    to a factor on V and to 1 / eta are means of V and S, and their covariances over T.
     """
 
     f: Array
@@ -205,33 +203,34 @@ def tabulate(
     return table, dividers, feature.advance(start, table, guess, beta, eta, T * eta)
 
 
-def top_field(
+def top_cumulants(
     boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array, T: Array, nodes: int
-) -> tuple[Array, Array, Array]:
-    """f, m and chi at the points `y`, for u = T eta.
-
-    The dependence on eta and on the strength is a second-order expansion, so that a Hessian with
-    respect to the order parameter does not differentiate the quadrature.
-    """
-    fixed_eta, hot = lax.stop_gradient(eta), T > 0
+) -> Cumulants:
+    """The field at the points `y` for u = T eta, with derivatives by the boundary and by T."""
+    eta, hot = lax.stop_gradient(eta), T > 0
     zero = Cumulants(*[jnp.zeros_like(y)] * len(Cumulants._fields))
     safe_T = jnp.where(hot, T, 1.0)
-    c = select(
+    return select(
         hot,
         lax.cond(
             batch_max(hot),
-            lambda: _thermal(boundary, table, dividers, y, fixed_eta, safe_T, nodes),
+            lambda: _thermal(boundary, table, dividers, y, eta, safe_T, nodes),
             lambda: zero,
         ),
-        lax.cond(
-            batch_max(~hot), lambda: _ground(boundary, table, dividers, y, fixed_eta), lambda: zero
-        ),
+        lax.cond(batch_max(~hot), lambda: _ground(boundary, table, dividers, y, eta), lambda: zero),
     )
-    a, b = displacement(boundary.strength), displacement(1 / eta)
+
+
+def top_field(c: Cumulants, strength: Array, eta: Array, T: Array) -> Array:
+    """f as a second-order expansion in eta and in a factor `strength` = 1 on the boundary function.
+
+    So a Hessian with respect to the order parameter does not differentiate the quadrature.
+    """
+    a, b = displacement(strength), displacement(1 / eta)
     f = (
         c.f
         + a * c.mean_v
         + b * c.mean_s
         - (a * a * c.var_v + 2 * a * b * c.cov + b * b * c.var_s) / 2
     )
-    return f + T * jnp.log(eta / fixed_eta) / 2, c.slope, c.curvature
+    return f + T * jnp.log(eta / lax.stop_gradient(eta)) / 2

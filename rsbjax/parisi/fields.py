@@ -14,6 +14,7 @@ from rsbjax._jax import frozen, is_concrete
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.parisi import pde
 from rsbjax.parisi.boundary import MAX_BREAKPOINTS, Boundary
+from rsbjax.parisi.density import densities
 from rsbjax.parisi.grid import Resolution, stencils
 from rsbjax.parisi.opf import StepOPF, to_steps
 from rsbjax.parisi.steps import Steps
@@ -102,7 +103,7 @@ def ppde(
         raise ValueError(f"A boundary function may have up to {MAX_BREAKPOINTS} breakpoints.")
     kinks = kinks if kinks.size else jnp.zeros(1)
     resolution = Resolution(whole("points", points, 48, 512))
-    condition = Boundary(Partial(_scalar, as_pytree(boundary)), kinks, jnp.ones(()), True)
+    condition = Boundary(Partial(_scalar, as_pytree(boundary)), kinks, True)
     steps, checks = to_steps(opf, T)
     lowest, highest = condition.span(resolution.reach + 3)
     y = jnp.linspace(lowest, highest, 256)
@@ -128,10 +129,10 @@ def spde(fields: Fields) -> Array:
     Returns P on the grids of `fields`, so `(fields.weights * P * g).sum(1)` averages g at each
     overlap. A row is NaN if its grid cannot resolve P, which happens close to q = 0.
     """
-    density = _densities(fields._levels, jax.lax.stop_gradient(fields._steps), fields._resolution)
+    density = _densities(fields._levels, jax.lax.stop_gradient(fields._steps), fields._resolution.nodes)
     density = density[_rows(fields.q, fields._steps)]
     total = (fields.weights * density).sum(1, keepdims=True)
     return jnp.where(jnp.abs(total - 1) < 1e-6, density, jnp.nan)
 
 
-_densities = eqx.filter_jit(pde.densities)
+_densities = eqx.filter_jit(densities)

@@ -89,15 +89,16 @@ def extend(grid: Grid) -> Grid:
 
 
 def extrapolate(extended: Array, values: Array) -> Array:
-    """Continue `values` onto the ghost points of the grid `extended`, as a parabola at each end."""
+    """Continue `values[..., :]` onto the ghost points of `extended`, as a parabola at each end."""
 
-    def parabola(ghosts: Array, knots: Array, known: Array) -> Array:
-        return lagrange(knots, barycentric(knots), ghosts) @ known
+    def parabola(ghosts: Array, ends: tuple[int, int, int]) -> Array:
+        (a, b, c), (fa, fb, fc) = (y[i] for i in ends), (values[..., i, None] for i in ends)
+        chord = (fb - fa) / (b - a)
+        return fa + (ghosts - a) * (chord + (ghosts - b) * ((fc - fb) / (c - b) - chord) / (c - a))
 
-    y = extended[GHOSTS:-GHOSTS]
-    left = parabola(extended[:GHOSTS], y[:5:2], values[:5:2])
-    right = parabola(extended[-GHOSTS:], y[-5::2], values[-5::2])
-    return jnp.concatenate([left, values, right])
+    y, n = extended[GHOSTS:-GHOSTS], values.shape[-1] - 1
+    left = parabola(extended[:GHOSTS], (0, 2, 4))
+    return jnp.concatenate([left, values, parabola(extended[-GHOSTS:], (n, n - 2, n - 4))], axis=-1)
 
 
 def barycentric(knots: Array) -> Array:
@@ -131,6 +132,13 @@ def stencils(y: Array, cells: Array) -> Stencils:
     first = jnp.clip(cells - (GHOSTS - 1), 0, y.size - STENCIL)
     knots = y[windows]
     return Stencils(first[..., None] + np.arange(STENCIL), knots[first], barycentric(knots)[first])
+
+
+def resampled(y: Array, values: Array, points: Array) -> Array:
+    """`values`, tabulated at `y`, at other points; beyond the ends, those at the ends."""
+    points = jnp.clip(points, y[0], y[-1])
+    local = stencils(y, jnp.searchsorted(y, points) - 1)
+    return (local.basis(points[..., None])[..., 0, :] * values[local.members]).sum(-1)
 
 
 def differences(y: Array, values: Array) -> tuple[Array, Array]:

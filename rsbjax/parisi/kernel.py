@@ -3,28 +3,58 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
-from jax.ad_checkpoint import checkpoint_name
+from jax import Array, lax
 
 from rsbjax.parisi.features import Features
 from rsbjax.parisi.grid import Grid, differences, stencils
 from rsbjax.parisi.quadrature import find_peaks, grid_terms, make_rule
 
-SAVED = "kernel"
-"""The checkpoint name of the small arrays from which a reverse pass rebuilds the matrices."""
+
+
+def _hermite(order: int, offset: Array) -> Array:
+    """variance^order times the Gaussian's derivative of that order by it, over the Gaussian."""
+    square = offset**2
+    return (jnp.ones_like(square), (square - 1) / 2, (square * (square - 6) + 3) / 4)[order]
 
 
 class Kernel(NamedTuple):
-    """The tilted Gaussian around each target y, as weights on the source grid."""
+    """The tilted Gaussian around each target y, in the few numbers that rebuild its matrices."""
 
-    log_norm: Array
-    """The logarithm of the integral of Dz exp(-action(y + z sigma))."""
-    mean: Array
-    """Takes the mean of a tabulated function; its rows sum to one."""
-    rate: Array
-    """The same for the variance times the derivative of the Gaussian with respect to it."""
-    acceleration: Array
-    """The same for the squared variance times the second derivative."""
+    grid: Grid
+    action: Array
+    y: Array
+    variance: Array
+    lower: Array
+    upper: Array
+    """The ranges of the grid that narrow peaks replace."""
+    first: Array
+    bands: Array
+    """The peaks' weights on the stencils that begin at `first`, for each order of `matrix`."""
+    top: Array
+    total: Array
+
+    @property
+    def log_norm(self) -> Array:
+        """The logarithm of the integral of Dz exp(-action(y + z sigma))."""
+        return self.top + jnp.log(self.total)
+
+    def _on_grid(self) -> tuple[Array, Array]:
+        return grid_terms(self.lower, self.upper, self.grid, self.action, self.y, self.variance)
+
+    def matrix(self, order: int = 0) -> Array:
+        """Weights on the grid that take the mean of a tabulated function; each row sums to one.
+
+        For `order` 1 or 2 the Gaussian is replaced by its derivative by the variance, times that
+        power of the variance.
+        """
+        offset, logs = self._on_grid()
+        dense = jnp.exp(logs - self.top[:, None]) * _hermite(order, offset) / self.total[:, None]
+        rows = jnp.broadcast_to(jnp.arange(self.y.size)[:, None], self.first.shape)
+        return lax.scatter_add(
+            *(dense, jnp.stack([rows, self.first], axis=-1), self.bands[order]),
+            lax.ScatterDimensionNumbers((2,), (0,), (0, 1)),
+            mode="promise_in_bounds",
+        )
 
 
 def make_kernel(
@@ -49,20 +79,11 @@ def make_kernel(
     basis = local.basis(jnp.where(found, points, peaks.position[..., None]))
     peak_logs = rule.log_weight - level - interpolate(basis)
 
-    def hermite(offset: Array) -> tuple[Array, Array, Array]:
-        square = offset**2
-        return jnp.ones_like(square), (square - 1) / 2, (square * (square - 6) + 3) / 4
-
-    lower, upper, index = checkpoint_name((rule.lower, rule.upper, local.members), SAVED)
-    offset, grid_logs = grid_terms(lower, upper, grid, action, y, variance)
-    top = checkpoint_name(jnp.maximum(peak_logs.max((1, 2)), grid_logs.max(1)), SAVED)
-    on_peaks, on_grid = jnp.exp(peak_logs - top[:, None, None]), jnp.exp(grid_logs - top[:, None])
-    total = checkpoint_name(on_peaks.sum((1, 2)) + on_grid.sum(1), SAVED)
-
-    rows = jnp.arange(y.size)[:, None, None]
-    matrices = []
-    for at_peaks, at_grid in zip(hermite(rule.offset), hermite(offset), strict=True):
-        spread = ((on_peaks * at_peaks)[..., None] * basis).sum(-2) / total[:, None, None]
-        dense = on_grid * at_grid / total[:, None]
-        matrices.append(dense.at[rows, index].add(checkpoint_name(spread, SAVED)))
-    return Kernel(top + jnp.log(total), *matrices)
+    grid_logs = grid_terms(rule.lower, rule.upper, grid, action, y, variance)[1]
+    top = jnp.maximum(peak_logs.max((1, 2)), grid_logs.max(1))
+    on_peaks = jnp.exp(peak_logs - top[:, None, None])
+    total = on_peaks.sum((1, 2)) + jnp.exp(grid_logs - top[:, None]).sum(1)
+    moments = jnp.stack([on_peaks * _hermite(order, rule.offset) for order in range(3)])
+    bands = (moments[..., None] * basis).sum(-2) / total[:, None, None]
+    first = local.members[..., 0].astype(int)
+    return Kernel(grid, action, y, variance, rule.lower, rule.upper, first, bands, top, total)

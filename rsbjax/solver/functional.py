@@ -23,11 +23,15 @@ _ACCURACY = 1e-8
 _RESOLUTION = Resolution()
 
 
+def _value(model: AbstractModel, steps: Steps, resolution: Resolution) -> Array:
+    return objective.value(model, model.term(steps.satisfiable, resolution), steps)
+
+
 @eqx.filter_jit
 def _confirmed(model: AbstractModel, steps: Steps, valid: Array) -> Array:
     """The objective; NaN, with NaN derivatives, unless a coarser discretisation agrees."""
-    value = objective.value(model, steps, _RESOLUTION.finer())
-    coarse = objective.value(frozen(model), frozen(steps), _RESOLUTION)
+    value = _value(model, steps, _RESOLUTION.finer())
+    coarse = _value(frozen(model), frozen(steps), _RESOLUTION)
     agrees = jnp.abs(value - coarse) <= _ACCURACY * jnp.maximum(1.0, jnp.abs(value))
     return value * jnp.where(valid & agrees, 1.0, jnp.nan)
 
@@ -82,7 +86,7 @@ def _descend(
 
     def loss(free: Any) -> Array:
         steps, checks = sample(ansatz, eqx.combine(free, fixed), model, mesh)
-        return -objective.value(model, steps, _RESOLUTION) * jnp.where(
+        return -_value(model, steps, _RESOLUTION) * jnp.where(
             all_hold(checks), 1.0, jnp.nan
         )
 

@@ -18,6 +18,7 @@ from rsbjax._jax import batch_max, select
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import AbstractTerm
 from rsbjax.solver import objective
 
 NEWTON = optax.sgd(1.0)
@@ -103,12 +104,10 @@ def nowhere(point: Array, overlaps: int) -> Maximum:
     )
 
 
-def _examine(
-    model: AbstractModel, landscape: Landscape, point: Array, resolution: Resolution
-) -> Maximum:
+def _examine(model: AbstractModel, term: AbstractTerm, landscape: Landscape, point: Array) -> Maximum:
     use, origin = landscape.in_use, jnp.zeros_like(point)
     at, hessian, response_gradient = objective.expand(
-        model, lambda shift: landscape.steps(point, shift), origin, resolution
+        model, term, lambda shift: landscape.steps(point, shift), origin
     )
     hessian = jnp.where(use & use[:, None], -hessian, at.magnitude * jnp.eye(point.size))
     gradient = jnp.where(use, at.gradient, 0.0)
@@ -166,6 +165,7 @@ def _optimise(
 
 def _propose(
     model: AbstractModel,
+    term: AbstractTerm,
     landscape: Landscape,
     search: Search,
     best: Maximum,
@@ -194,7 +194,7 @@ def _propose(
     def exact(z: Array) -> Array:
         steps = landscape.steps(best.point, best.axes @ (unit * z))
         damping = (1 - best.stiffness() / stiffness) @ z**2 / 2
-        return (best.value - objective.value(model, steps, search.resolution)) / promise + damping
+        return (best.value - objective.value(model, term, steps)) / promise + damping
 
     def quadratic(z: Array) -> Array:
         return gradient @ z + z @ z / 2
@@ -238,9 +238,11 @@ def maximise(
     enough: Callable[[Array], Array],
 ) -> Maximum:
     """Climb from `start`. `enough(value)` is a promised gain too small to be worth a step."""
+    first = landscape.steps(start, jnp.zeros_like(start))
+    term = model.term(first.satisfiable, search.resolution)
 
     def body(state: _State) -> _State:
-        found = _examine(model, landscape, state.trial, search.resolution)
+        found = _examine(model, term, landscape, state.trial)
         gain, noise = found.value - state.best.value, NOISE * found.magnitude
         # Within the noise of the value, the gradient is the better judge.
         closer = (gain > -100 * noise) & (found.decrement() < state.best.decrement())
@@ -267,7 +269,7 @@ def maximise(
         done = converged | stuck | spent | best.runaway
 
         budget = jnp.where(done, 0, search.max_steps - state.steps)
-        shift, size, steps = _propose(model, landscape, search, best, radius, budget)
+        shift, size, steps = _propose(model, term, landscape, search, best, radius, budget)
         return _State(
             best=best._replace(converged=converged),
             trial=landscape.move(best.point, best.axes @ shift),
@@ -281,10 +283,9 @@ def maximise(
             done=done,
         )
 
-    overlaps = jax.eval_shape(landscape.steps, start, start).m.size
     zero, none = jnp.zeros(()), jnp.zeros((), int)
     radius, records = zero + _FIRST_RADIUS, jnp.full(2, -jnp.inf, float)
     state = _State(
-        nowhere(start, overlaps), start, zero, zero, radius, records, none, none, none, none > 0
+        nowhere(start, first.m.size), start, zero, zero, radius, records, none, none, none, none > 0
     )
     return lax.while_loop(lambda state: ~state.done, body, state).best

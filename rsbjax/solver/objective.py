@@ -1,19 +1,20 @@
 """A model's objective on a step function, and its derivatives."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
-from rsbjax.parisi.pde import integrate, no_sources
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import AbstractExpansion, AbstractTerm
 
 Chart = Callable[[Array], Steps]
+Variation = Callable[[Array], tuple[AbstractModel, Any, Steps]]
+"""The model, the data of its term's expansion, and the steps, as functions of some variables."""
 
 
 class Evaluation(NamedTuple):
@@ -23,7 +24,7 @@ class Evaluation(NamedTuple):
     magnitude: Array
     """The size of its summands and of T, to which its numerical noise is proportional."""
     response: Array
-    """Its derivative by the strength of the boundary."""
+    """Its derivative by the strength of the potential."""
     gradient: Array
     force: Array
     """F at each node."""
@@ -39,42 +40,50 @@ class Expansion(NamedTuple):
     response_gradient: Array
 
 
-def value(model: AbstractModel, steps: Steps, resolution: Resolution) -> Array:
+def value(model: AbstractModel, term: AbstractTerm, steps: Steps) -> Array:
     """The objective."""
-    parisi = integrate(model.boundary(steps.satisfiable), steps, resolution)[0]
-    return model.terms(steps, parisi).sum()
+    return model.terms(steps, term.value(steps)).sum()
+
+
+def _first_order(local: AbstractExpansion, vary: Variation, point: Array) -> tuple[Array, tuple]:
+    """The gradient by the variables and, last, by the strength; the inputs; and the evaluation."""
+
+    def total(point: Array) -> tuple[Array, tuple]:
+        model, data, steps = vary(point[:-1])
+        inputs = local.inputs(data, point[-1], steps)
+        terms = model.terms(steps, local.linear(inputs))
+        force, replicon = model.stationarity(steps, *local.squares())
+        magnitude = jnp.abs(terms).sum() + steps.T / 10
+        return terms.sum(), (inputs, magnitude, force, replicon * steps.delta**2)
+
+    (objective, (inputs, size, *tests)), gradient = jax.value_and_grad(total, has_aux=True)(point)
+    return gradient, (inputs, Evaluation(objective, size, gradient[-1], gradient[:-1], *tests))
+
+
+def second_order(local: AbstractExpansion, vary: Variation, variables: Array) -> Expansion:
+    """The objective to second order in `variables`, at which `local` was made."""
+
+    def first_order(point: Array) -> tuple[tuple[Array, Any], Evaluation]:
+        gradient, (inputs, at) = _first_order(local, vary, point)
+        return (gradient, inputs), at
+
+    (hessian, jacobian), at = jax.jacfwd(first_order, has_aux=True)(jnp.append(variables, 1.0))
+    hessian += vary(variables)[0].load * local.remainder(jacobian)
+    hessian = (hessian + hessian.T) / 2
+    return Expansion(at, hessian[:-1, :-1], hessian[-1, :-1])
 
 
 def evaluate(
     model: AbstractModel, chart: Chart, coordinates: Array, resolution: Resolution
 ) -> Evaluation:
     """One pass of the PPDE down and of its adjoint, the SPDE, up."""
-    fixed = chart(coordinates)
-    boundary = model.boundary(fixed.satisfiable)
-
-    def total(coordinates: Array, strength: Array, sources: Array) -> tuple[Array, tuple]:
-        steps = chart(coordinates)
-        scaled = eqx.tree_at(lambda b: b.strength, boundary, strength)
-        parisi, levels = integrate(scaled, steps, resolution, sources)
-        terms = model.terms(steps, parisi)
-        return terms.sum(), (jnp.abs(terms).sum() + steps.T / 10, levels.slope, levels.curvature)
-
-    arguments = coordinates, boundary.strength, no_sources(boundary, fixed, resolution)
-    differentiated = jax.value_and_grad(total, argnums=(0, 1, 2), has_aux=True)
-    (objective, (magnitude, *fields)), (gradient, response, weights) = differentiated(*arguments)
-    fixed, weights = jax.lax.stop_gradient((fixed, weights))
-    force, replicon = model.stationarity(fixed, *((weights * a * a).sum(1) for a in fields))
-    return Evaluation(objective, magnitude, response, gradient, force, replicon * fixed.delta**2)
+    steps = chart(coordinates)
+    local = model.term(steps.satisfiable, resolution).expand(steps, 1)
+    point = jnp.append(coordinates, 1.0)
+    return _first_order(local, lambda c: (model, local.data, chart(c)), point)[1][1]
 
 
-def expand(
-    model: AbstractModel, chart: Chart, coordinates: Array, resolution: Resolution
-) -> Expansion:
-    """The objective to second order, by forward differentiation of `evaluate`."""
-
-    def first_order(coordinates: Array) -> tuple[tuple[Array, Array], Evaluation]:
-        at = evaluate(model, chart, coordinates, resolution)
-        return (at.gradient, at.response), at
-
-    (hessian, response_gradient), at = jax.jacfwd(first_order, has_aux=True)(coordinates)
-    return Expansion(at, (hessian + hessian.T) / 2, response_gradient)
+def expand(model: AbstractModel, term: AbstractTerm, chart: Chart, coordinates: Array) -> Expansion:
+    """The objective to second order."""
+    local = term.expand(chart(coordinates), 2)
+    return second_order(local, lambda c: (model, local.data, chart(c)), coordinates)

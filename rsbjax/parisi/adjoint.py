@@ -1,0 +1,99 @@
+"""The chain rule through the steps of a solved PPDE: the SPDE upwards, and changes of f downwards.
+
+Together they give the first and second variations (Györgyi's section V B) for a step function.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._jax import scan_first
+from rsbjax.parisi.grid import GHOSTS
+from rsbjax.parisi.level import Green, schedule
+from rsbjax.parisi.pde import Descent
+
+
+def extended(columns: Array) -> Array:
+    """Columns continued onto the ghost points, which have next to no weight, as constants."""
+    return jnp.pad(columns, ((GHOSTS, GHOSTS), (0, 0)), mode="edge")
+
+
+class Ascent(NamedTuple):
+    """The SPDE in weak form."""
+
+    weights: Array
+    """At each node, the weights that average a smooth function over P; zero for unused nodes."""
+    widening: Array
+    """Above each step, those for the Gaussian's derivative by the logarithm of its variance."""
+
+
+def ascend(descent: Descent, order: int = 1) -> Ascent:
+    """Solve the SPDE; `widening` is left empty unless a second `order` is wanted."""
+    count, y = descent.steps.count, descent.levels.grid.y
+
+    def body(weights: Array, green: Green) -> tuple[Array, Array]:
+        rows = [weights / green.norm @ green.kernel.matrix(n) for n in range(order)]
+        above = (jnp.stack(rows) * green.tilt)[:, GHOSTS:-GHOSTS]
+        return above[0], above
+
+    origin = 1.0 * (jnp.arange(y.shape[1]) == jnp.argmin(jnp.abs(y[count])))
+    above = scan_first(count, body, origin, descent.greens, up=True)[1]
+    node = jnp.arange(y.shape[0])[:, None]
+    weights = jnp.where(node < count, jnp.pad(above[:, 0], ((0, 1), (0, 0))), 0.0)
+    return Ascent(jnp.where(node == count, origin, weights), above[:, 1:])
+
+
+def means(descent: Descent, ascent: Ascent, tables: Array, first: int = 0) -> Array:
+    """The mean over P of `tables[node, point, ...]`, which begin at the `first` node."""
+    weights = ascent.weights[first:].reshape(tables.shape[:2] + (1,) * (tables.ndim - 2))
+    return jnp.where(weights != 0, weights * tables, 0.0).sum(1)
+
+
+def hessian(descent: Descent, ascent: Ascent, top: Array, own: Array) -> Array:
+    """The second derivatives of f(0, 0) along some directions, by Eq. 5.52 for steps.
+
+    Along them the top field changes by `top[point, direction]`, and each step's m and variance by
+    `own[step, 2, direction]`.
+    """
+    assert descent.bends is not None
+    steps, f, weights = schedule(descent.steps)[0], descent.levels.f, ascent.weights
+    over_variance = jnp.where(steps.thin, 0.0, 1 / jnp.where(steps.thin, 1.0, steps.variance))
+    m, rates = steps.m[:, None], descent.rates
+    # A step's m and variance change the weights with which it averages a change of f.
+    above = jnp.stack([-weights[:-1] * f[:-1], ascent.widening[:, 0] * over_variance[:, None]], 1)
+    below = jnp.stack([f[1:] + m * rates[..., 0], m * rates[..., 1] * ~steps.thin[:, None]], 1)
+    mixing = jnp.concatenate([above, below * weights[1:, None]], axis=2)
+    spread = m * jnp.concatenate([-weights[:-1], weights[1:]], axis=1)
+
+    def body(carry: tuple[Array, Array], scanned: tuple) -> tuple[tuple[Array, Array], Array]:
+        (change, total), (green, rates, own, mixing, spread) = carry, scanned
+        carried = green.mean(extended(change))
+        both = jnp.concatenate([change, carried])
+        return (carried + rates @ own, total + both.T @ (spread[:, None] * both)), mixing @ both
+
+    start, scanned = (top, jnp.zeros(top.shape[1:] * 2)), (descent.greens, rates, own)
+    (_, total), mixed = scan_first(
+        descent.steps.count, body, start, (*scanned, mixing, spread), up=False
+    )
+    mixed = jnp.where(steps.active[:, None, None], mixed, 0.0)
+    mixed += means(descent, ascent, descent.bends, 1) @ own / 2
+    half = jnp.einsum("sia,sib->ab", mixed, own)
+    return total + half + half.T
+
+
+def evolve(descent: Descent, values: Array, start: Array) -> Array:
+    """Solve the linearised PPDE down from `values[point, column]`, each given at its node `start`.
+
+    Returns `[node, point, column]`, which is zero above a column's start.
+    """
+
+    def body(columns: Array, scanned: tuple[Green, Array]) -> tuple[Array, Array]:
+        green, node = scanned
+        columns = jnp.where(start == node, values, green.mean(extended(columns)))
+        return columns, columns
+
+    top, nodes = jnp.where(start == 0, values, 0.0), 1 + jnp.arange(descent.steps.m.size)
+    below = scan_first(descent.steps.count, body, top, (descent.greens, nodes), up=False)[1]
+    return jax.lax.concatenate([top[None], below], 0)

@@ -1,0 +1,142 @@
+"""The fields at one overlap, and the exact step that leads to those at the next."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
+
+from rsbjax._jax import displacement, expm1_over_x, log1p_over_x
+from rsbjax.parisi import features as feature
+from rsbjax.parisi.features import Features, Table
+from rsbjax.parisi.grid import Grid, differences, extend, extrapolate, make_grid
+from rsbjax.parisi.kernel import Kernel, make_kernel
+from rsbjax.parisi.steps import Steps
+
+SAVED = "kernel"
+"""The checkpoint name of the small arrays from which a reverse pass rebuilds the matrices."""
+
+LEAST_VARIANCE = 1e-30
+
+# Below this product of m and the range of f, the kernel is left untilted and exp(-m f) - 1 is
+# averaged instead, which keeps its digits down to m = 0.
+_WEAK = 3.0
+# A step thinner than this fraction of u is differentiated through the PDE, not through its kernel.
+_THIN = 1e-9
+
+
+class Level(NamedTuple):
+    """The fields at one overlap; stacked, at each node of the steps."""
+
+    grid: Grid
+    features: Features
+    f: Array
+    slope: Array
+    """Györgyi's m = df/dy."""
+    curvature: Array
+    """Györgyi's chi."""
+
+
+class Step(NamedTuple):
+    """One step of the order parameter."""
+
+    m: Array
+    variance: Array
+    active: Array
+    last: Array
+    u: Array
+    """Where the step ends."""
+    kernel: Array
+    squeezed: Array
+    """The widths, as in `make_grid`, of the step after this one."""
+
+    @property
+    def thin(self) -> Array:
+        return self.variance < _THIN * self.u
+
+
+def schedule(steps: Steps) -> tuple[Step, tuple[Array, Array]]:
+    """The steps to scan over, and the kernel widths of the first."""
+    index, fixed = jnp.arange(steps.m.size), lax.stop_gradient(steps)
+    kernel = jnp.append(jnp.sqrt(jnp.maximum(fixed.variance, LEAST_VARIANCE)), 1.0)
+    # The curvature of f is at most 1 / Delta.
+    squeezed = kernel * jnp.append(jnp.sqrt(fixed.delta[:-1] / fixed.delta[1:]), 1.0)
+    flags = index < steps.count, index == steps.count - 1
+    scanned = Step(steps.m, steps.variance, *flags, fixed.u[1:], kernel[1:], squeezed[1:])
+    return scanned, (kernel[0], squeezed[0])
+
+
+class Green(NamedTuple):
+    """The Green function of one step; a constant."""
+
+    kernel: Kernel
+    f: Array
+    """The field above the step, on the kernel's grid."""
+    weak: Array
+    """Whether the kernel is untilted."""
+    tilt: Array
+    """The factor that it then lacks."""
+    norm: Array
+    """The mean of that factor."""
+
+    def mean(self, values: Array) -> Array:
+        """Take columns of values on the kernel's grid down the step."""
+        return self.kernel.matrix() @ (self.tilt[:, None] * values) / self.norm[:, None]
+
+
+def _next_grid(level: Level, step: Step, span: Array) -> tuple[Grid, Features]:
+    table = Table(level.grid, level.f, *differences(level.grid.y, level.f))
+    position, drift = level.features.position, step.m * step.variance
+    guess = position + drift * jnp.interp(position, level.grid.y, table.slope)
+    moved = feature.advance(level.features, table, guess, step.m, drift, step.u)
+    grid = make_grid(level.f.size, span, moved.position, moved.width, step.kernel, step.squeezed)
+    # The last grid is never integrated over, so one of its points can move to the origin.
+    origin = step.last & (jnp.arange(level.f.size) == jnp.argmin(jnp.abs(grid.y)))
+    return Grid(jnp.where(origin, 0.0, grid.y), grid.weight), moved
+
+
+def prepare(level: Level, step: Step, span: Array, nodes: int) -> tuple[Level, Green]:
+    """The next level, all but its f, and the Green function that leads there; both constants."""
+    level, step = lax.stop_gradient((level, step))
+    (targets, moved), grid = _next_grid(level, step, span), extend(level.grid)
+    f, slope, curvature = extrapolate(grid.y, jnp.stack([level.f, level.slope, level.curvature]))
+    weak = step.m * (f.max() - f.min()) < _WEAK
+    action, tilt = jnp.where(weak, 0.0, step.m * f), jnp.exp(-(weak * step.m) * (f - f.min()))
+    variance = jnp.maximum(step.variance, LEAST_VARIANCE)
+    kernel = make_kernel(grid, level.features, action, targets.y, variance, nodes)
+
+    columns = jnp.stack([jnp.ones_like(f), slope, slope**2, curvature], axis=1)
+    sums = kernel.matrix() @ (tilt[:, None] * columns)
+    slope, square, curvature = (sums[:, 1:] / sums[:, :1]).T
+    below = Level(targets, moved, level.f, slope, curvature - step.m * (square - slope**2))
+    return checkpoint_name((below, Green(kernel, f, weak, tilt, sums[:, 0])), SAVED)
+
+
+def field_below(green: Green, f: Array, m: Array) -> Array:
+    """-(1 / m) log of the integral of Dz exp(-m f(y + z sqrt(variance))), as `widened` would."""
+    return _averaged(green, f, m, None)
+
+
+def widened(green: Green, below: Level, step: Step, f: Array) -> Array:
+    """The field below a step, with exact first and second derivatives by f, m and the variance.
+
+    What is differentiated is the mean, under the constant kernel, of the change in the integrand.
+    So reverse mode multiplies by the kernel's transpose, which is the SPDE's step.
+    """
+    thin, widening = step.thin, displacement(step.variance)
+    growth = jnp.where(thin, 0.0, widening / green.kernel.variance)
+    rate = (below.curvature - step.m * below.slope**2) / 2
+    return _averaged(green, f, step.m, growth) + jnp.where(thin, widening, 0.0) * rate
+
+
+def _averaged(green: Green, f: Array, m: Array, growth: Array | None) -> Array:
+    kernel, weak = green.kernel, green.weak
+    over_m = jnp.where(weak, 0.0, 1 / jnp.where(weak, 1.0, m))
+    floor = jnp.where(weak, green.f.min(), 0.0)
+    excess = f - floor - green.f * (lax.stop_gradient(m) * over_m)
+    change = excess * expm1_over_x(-m * excess)
+    mean = kernel.matrix() @ change
+    if growth is not None:
+        mean += growth * (kernel.matrix(1) @ (change - over_m))
+        mean += growth**2 / 2 * (kernel.matrix(2) @ lax.stop_gradient(change - over_m))
+    return floor - kernel.log_norm * over_m + mean * log1p_over_x(-m * mean)

@@ -1,0 +1,99 @@
+"""The term through which the disorder enters a free energy, and its expansion about some steps."""
+
+from abc import abstractmethod
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rsbjax.parisi import adjoint, pde
+from rsbjax.parisi.boundary import Boundary, Cumulants, top_cumulants, top_field
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps
+
+
+class AbstractExpansion(eqx.Module):
+    """A term near one step function.
+
+    `linear(inputs(...))` is cheap to differentiate, and has the term's value and gradient. Its
+    Hessian lacks only `remainder`.
+    """
+
+    data: eqx.AbstractVar[Any]
+    """The arrays through which the term's own parameters and T enter."""
+
+    @abstractmethod
+    def data_of(self, term: Any, T: Array) -> Any:
+        """`data` as a differentiable function."""
+
+    @abstractmethod
+    def inputs(self, data: Any, strength: Array, steps: Steps) -> Any:
+        """What the term depends on. `strength` is 1, a factor on the potential."""
+
+    @abstractmethod
+    def linear(self, inputs: Any) -> Array:
+        """The term, to first order in the inputs."""
+
+    @abstractmethod
+    def remainder(self, jacobian: Any) -> Array:
+        """The term's second derivative by the inputs, along the last axis of their `jacobian`."""
+
+    @abstractmethod
+    def squares(self) -> tuple[Array, Array]:
+        """The means over P of the squares of the fields m and chi, at each node."""
+
+
+class AbstractTerm(eqx.Module):
+    """A discretised functional of the order parameter."""
+
+    @abstractmethod
+    def value(self, steps: Steps) -> Array:
+        """Its value, with exact first and second derivatives."""
+
+    @abstractmethod
+    def expand(self, steps: Steps, order: int) -> AbstractExpansion:
+        """Its expansion to first or second order; constant arguments only."""
+
+
+class _Expansion(AbstractExpansion):
+    descent: pde.Descent
+    ascent: adjoint.Ascent
+    data: Cumulants
+
+    def data_of(self, term: "ParisiTerm", T: Array) -> Cumulants:
+        (table, dividers, _), y = self.descent.top, self.descent.levels.grid.y[0]
+        eta, nodes = self.descent.steps.eta, term.resolution.nodes
+        return top_cumulants(term.boundary, table, dividers, y, eta, T, nodes)
+
+    def inputs(self, data: Cumulants, strength: Array, steps: Steps) -> tuple[Array, Array]:
+        own = jnp.stack([steps.m, steps.variance], axis=1)
+        return top_field(data, strength, steps.eta, steps.T), own
+
+    def linear(self, inputs: tuple[Array, Array]) -> Array:
+        top, own = (a - lax.stop_gradient(a) for a in inputs)
+        by_own = adjoint.means(self.descent, self.ascent, self.descent.rates, 1)
+        return self.descent.value + self.ascent.weights[0] @ top + (by_own * own).sum()
+
+    def remainder(self, jacobian: tuple[Array, Array]) -> Array:
+        return adjoint.hessian(self.descent, self.ascent, *jacobian)
+
+    def squares(self) -> tuple[Array, Array]:
+        levels = self.descent.levels
+        fields = jnp.stack([levels.slope, levels.curvature.at[0].set(self.data.curvature)], axis=2)
+        slopes, curvatures = adjoint.means(self.descent, self.ascent, fields**2).T
+        return slopes, curvatures
+
+
+class ParisiTerm(AbstractTerm):
+    """f(0, 0) of the PPDE."""
+
+    boundary: Boundary
+    resolution: Resolution = eqx.field(static=True)
+
+    def value(self, steps: Steps) -> Array:
+        return pde.integrate(self.boundary, steps, self.resolution)[0]
+
+    def expand(self, steps: Steps, order: int) -> AbstractExpansion:
+        descent = pde.descend(self.boundary, steps, self.resolution, order)
+        return _Expansion(descent, adjoint.ascend(descent, order), descent.top.cumulants)
