@@ -25,6 +25,9 @@ _QUICKER: dict[str, Any] = (
     {
         "xla_cpu_use_fusion_emitters": False,
         "xla_disable_hlo_passes": "while-loop-invariant-code-motion,simplify-while-loops",
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+        "xla_llvm_disable_expensive_passes": True,
+        "xla_backend_optimization_level": 1,
     }
     if jax.__version_info__ < (0, 11)
     else {}

@@ -5,7 +5,6 @@ Together they give the first and second variations (Györgyi's section V B) for 
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -15,9 +14,9 @@ from rsbjax.parisi.level import Green, schedule
 from rsbjax.parisi.pde import Descent
 
 
-def extended(columns: Array) -> Array:
-    """Columns continued onto the ghost points, which have next to no weight, as constants."""
-    return jnp.pad(columns, ((GHOSTS, GHOSTS), (0, 0)), mode="edge")
+def extended(rows: Array) -> Array:
+    """Rows continued onto the ghost points, which have next to no weight, as constants."""
+    return jnp.pad(rows, ((0, 0), (GHOSTS, GHOSTS)), mode="edge")
 
 
 class Ascent(NamedTuple):
@@ -70,10 +69,11 @@ def hessian(descent: Descent, ascent: Ascent, top: Array, own: Array) -> Array:
     def body(carry: tuple[Array, Array], scanned: tuple) -> tuple[tuple[Array, Array], Array]:
         (change, total), (green, rates, own, mixing, spread) = carry, scanned
         carried = green.mean(extended(change))
-        both = jnp.concatenate([change, carried])
-        return (carried + rates @ own, total + both.T @ (spread[:, None] * both)), mixing @ both
+        both = jnp.concatenate([change, carried], axis=1)
+        change = carried + own[0, :, None] * rates[:, 0] + own[1, :, None] * rates[:, 1]
+        return (change, total + jnp.inner(spread * both, both)), jnp.inner(mixing, both)
 
-    start, scanned = (top, jnp.zeros(top.shape[1:] * 2)), (descent.greens, rates, own)
+    start, scanned = (top.T, jnp.zeros(top.shape[1:] * 2)), (descent.greens, rates, own)
     (_, total), mixed = scan_first(
         descent.steps.count, body, start, (*scanned, mixing, spread), up=False
     )
@@ -84,16 +84,16 @@ def hessian(descent: Descent, ascent: Ascent, top: Array, own: Array) -> Array:
 
 
 def evolve(descent: Descent, values: Array, start: Array) -> Array:
-    """Solve the linearised PPDE down from `values[point, column]`, each given at its node `start`.
+    """Solve the linearised PPDE down from each of `values[row, point]`, given at its node `start`.
 
-    Returns `[node, point, column]`, which is zero above a column's start.
+    Returns `[node, row, point]`, which is zero above a row's start.
     """
 
-    def body(columns: Array, scanned: tuple[Green, Array]) -> tuple[Array, Array]:
+    def body(rows: Array, scanned: tuple[Green, Array]) -> tuple[Array, Array]:
         green, node = scanned
-        columns = jnp.where(start == node, values, green.mean(extended(columns)))
-        return columns, columns
+        rows = jnp.where(start[:, None] == node, values, green.mean(extended(rows)))
+        return rows, rows
 
-    top, nodes = jnp.where(start == 0, values, 0.0), 1 + jnp.arange(descent.steps.m.size)
+    top, nodes = jnp.where(start[:, None] == 0, values, 0.0), 1 + jnp.arange(descent.steps.m.size)
     below = scan_first(descent.steps.count, body, top, (descent.greens, nodes), up=False)[1]
-    return jax.lax.concatenate([top[None], below], 0)
+    return jnp.concatenate([top[None], below])

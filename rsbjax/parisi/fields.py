@@ -15,7 +15,7 @@ from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.parisi import pde
 from rsbjax.parisi.boundary import MAX_BREAKPOINTS, Boundary
 from rsbjax.parisi.density import densities
-from rsbjax.parisi.grid import Resolution, stencils
+from rsbjax.parisi.grid import Resolution, resampled
 from rsbjax.parisi.opf import StepOPF, to_steps
 from rsbjax.parisi.steps import Steps
 
@@ -46,9 +46,8 @@ class Fields(eqx.Module):
         points = real("y", y)
 
         def row(grid: Array, values: Array) -> Array:
-            local = stencils(grid, jnp.searchsorted(grid, points) - 1)
-            found = (local.basis(points[..., None])[..., 0, :] * values[local.members]).sum(-1)
-            return jnp.where((points >= grid[0]) & (points <= grid[-1]), found, jnp.nan)
+            inside = (points >= grid[0]) & (points <= grid[-1])
+            return jnp.where(inside, resampled(grid, values, points), jnp.nan)
 
         return jax.vmap(row)(self.y, table)
 
@@ -129,7 +128,9 @@ def spde(fields: Fields) -> Array:
     Returns P on the grids of `fields`, so `(fields.weights * P * g).sum(1)` averages g at each
     overlap. A row is NaN if its grid cannot resolve P, which happens close to q = 0.
     """
-    density = _densities(fields._levels, jax.lax.stop_gradient(fields._steps), fields._resolution.nodes)
+    density = _densities(
+        fields._levels, jax.lax.stop_gradient(fields._steps), fields._resolution.nodes
+    )
     density = density[_rows(fields.q, fields._steps)]
     total = (fields.weights * density).sum(1, keepdims=True)
     return jnp.where(jnp.abs(total - 1) < 1e-6, density, jnp.nan)

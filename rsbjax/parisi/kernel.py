@@ -10,7 +10,6 @@ from rsbjax.parisi.grid import Grid, differences, stencils
 from rsbjax.parisi.quadrature import find_peaks, grid_terms, make_rule
 
 
-
 def _hermite(order: int, offset: Array) -> Array:
     """variance^order times the Gaussian's derivative of that order by it, over the Gaussian."""
     square = offset**2

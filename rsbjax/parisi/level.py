@@ -80,8 +80,8 @@ class Green(NamedTuple):
     """The mean of that factor."""
 
     def mean(self, values: Array) -> Array:
-        """Take columns of values on the kernel's grid down the step."""
-        return self.kernel.matrix() @ (self.tilt[:, None] * values) / self.norm[:, None]
+        """Take rows of values on the kernel's grid down the step."""
+        return jnp.inner(self.tilt * values, self.kernel.matrix()) / self.norm
 
 
 def _next_grid(level: Level, step: Step, span: Array) -> tuple[Grid, Features]:

@@ -86,9 +86,7 @@ def _descend(
 
     def loss(free: Any) -> Array:
         steps, checks = sample(ansatz, eqx.combine(free, fixed), model, mesh)
-        return -_value(model, steps, _RESOLUTION) * jnp.where(
-            all_hold(checks), 1.0, jnp.nan
-        )
+        return -_value(model, steps, _RESOLUTION) * jnp.where(all_hold(checks), 1.0, jnp.nan)
 
     def body(carry: tuple[Any, optax.OptState], _: None) -> tuple[tuple, Array]:
         free, state = carry

@@ -104,7 +104,9 @@ def nowhere(point: Array, overlaps: int) -> Maximum:
     )
 
 
-def _examine(model: AbstractModel, term: AbstractTerm, landscape: Landscape, point: Array) -> Maximum:
+def _examine(
+    model: AbstractModel, term: AbstractTerm, landscape: Landscape, point: Array
+) -> Maximum:
     use, origin = landscape.in_use, jnp.zeros_like(point)
     at, hessian, response_gradient = objective.expand(
         model, term, lambda shift: landscape.steps(point, shift), origin
