@@ -2,17 +2,19 @@
 
 import jax
 
+from rsbjax import plot, toolkit
 from rsbjax.ansatz.abstract import AbstractAnsatz
 from rsbjax.ansatz.smooth import PiecewiseLinear, Polynomial
 from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
 from rsbjax.errors import ConvergenceError
+from rsbjax.models.high_temperature import HighTemperaturePerceptron
 from rsbjax.models.perceptron import Perceptron
-from rsbjax.models.potentials import Potential, Power
+from rsbjax.models.potentials import Gap, Potential, Power, ReversedWedge, Window
 from rsbjax.models.synapses import Spherical
 from rsbjax.parisi.fields import Fields, ppde, spde
 from rsbjax.parisi.opf import StepOPF
 from rsbjax.solver.functional import Fit, fit, free_energy
-from rsbjax.solver.solution import Solution
+from rsbjax.solver.solution import Solution, load
 from rsbjax.solver.solve import solve
 
 # A float64 context would not survive a user's jit, vmap or grad, so the flag is global.
@@ -26,17 +28,24 @@ __all__ = [
     "Fields",
     "Fit",
     "FullRSB",
+    "Gap",
+    "HighTemperaturePerceptron",
     "Perceptron",
     "PiecewiseLinear",
     "Polynomial",
     "Potential",
     "Power",
+    "ReversedWedge",
     "Solution",
     "Spherical",
     "StepOPF",
+    "Window",
     "fit",
     "free_energy",
+    "load",
+    "plot",
     "ppde",
     "solve",
     "spde",
+    "toolkit",
 ]

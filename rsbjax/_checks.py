@@ -36,6 +36,11 @@ def all_hold(checks: Sequence[Check]) -> Array:
     return jnp.stack([jnp.all(check.holds) for check in checks]).all()
 
 
+def everywhere(checks: Sequence[Check]) -> Array:
+    """Whether every check passes, for each element of their broadcast values."""
+    return jnp.stack(jnp.broadcast_arrays(*(check.holds for check in checks))).all(0)
+
+
 def require_float64() -> None:
     """Refuse to compute in single precision."""
     if jnp.result_type(float) != jnp.float64:

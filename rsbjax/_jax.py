@@ -1,5 +1,6 @@
 """Small JAX helpers that every layer shares."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -63,6 +64,22 @@ def scan_first(
     shapes = jax.eval_shape(lambda carry: body(carry, element(0))[1], carry)
     empty = jax.tree.map(lambda a: jnp.zeros((length, *a.shape), a.dtype), shapes)
     return lax.fori_loop(0, most, iterate, (carry, empty))
+
+
+def blocks(values: Array, size: int) -> list[Array]:
+    """Pieces of one size along the last axis, padded with copies, so that one program serves all."""
+    count = max(-(-values.shape[-1] // size), 1)
+    room = [(0, 0)] * (values.ndim - 1) + [(0, count * size - values.shape[-1])]
+    padded = jnp.pad(values, room, mode="edge" if values.size else "constant")
+    return [padded[..., start : start + size] for start in range(0, count * size, size)]
+
+
+def in_blocks(function: Callable[[Array], Array], points: Array, size: int, axis: int = 0) -> Array:
+    """A value for each of `points`, which fill the axes from `axis` on, `size` of them at a time."""
+    shape = points.shape[axis:]
+    flat = points.reshape(*points.shape[:axis], math.prod(shape))
+    found = jnp.concatenate([function(block) for block in blocks(flat, size)])
+    return found[: flat.shape[-1]].reshape(shape)
 
 
 def frozen(tree: Tree) -> Tree:
@@ -158,3 +175,29 @@ def interpolate(x: Array, knots: Array, values: Array, count: Array, slope: floa
     run = jnp.where(count > 1, knots[right] - knots[left], 0.0)
     rise = (values[right] - values[left]) / jnp.where(run > 0, run, 1.0)
     return values[left] + jnp.where(run > 0, rise, slope) * (x - knots[left])
+
+
+def monotone_cubic(x: Array, knots: Array, values: Array, count: Array, slope: float) -> Array:
+    """`interpolate` with a continuous slope, which keeps monotone values monotone."""
+    cell, run = jnp.arange(knots.size - 1), jnp.diff(knots)
+    run = jnp.where((cell < count - 1) & (run > 0), run, 1.0)
+    chords = jnp.where(cell < count - 1, jnp.diff(values) / run, slope)
+    node, final = jnp.arange(knots.size), jnp.maximum(count - 2, 0)
+    # The slope of the parabola through three knots, within Fritsch and Carlson's bounds.
+    before = jnp.clip(node - 1, 0, jnp.maximum(final - 1, 0))
+    after = jnp.minimum(before + 1, final)
+    place = knots - knots[before] - run[before] / 2
+    slopes = chords[before] + (chords[after] - chords[before]) * 2 * place / (
+        run[before] + run[after]
+    )
+    sides = jnp.stack([chords[jnp.clip(node - shift, 0, final)] for shift in (0, 1)])
+    slopes = jnp.clip(slopes, 3 * jnp.minimum(sides.max(0), 0), 3 * jnp.maximum(sides.min(0), 0))
+
+    left = jnp.clip(((x[..., None] >= knots) & (node < count)).sum(-1) - 1, 0, final)
+    right = jnp.minimum(left + 1, count - 1)
+    t = (x - knots[left]) / run[left]
+    first, second = slopes[left] - chords[left], slopes[right] - chords[left]
+    bend = jnp.select(
+        [t < 0, t > 1], [t * first, (t - 1) * second], t * (1 - t) * (first - t * (first + second))
+    )
+    return values[left] + run[left] * (t * chords[left] + bend)

@@ -15,7 +15,7 @@ import equinox as eqx
 import jax
 from jax import Array, lax
 
-from rsbjax._jax import is_concrete
+from rsbjax._jax import is_concrete, when
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -60,6 +60,13 @@ def repeat(done: Callable[[Value], Array], body: Callable[[Value], Value], state
             return state
         state = body(state)
     return lax.while_loop(lambda state: ~done(state), body, state)
+
+
+def perhaps(condition: Array, action: Callable[[Value], Value], state: Value) -> Value:
+    """`action(state)` if `condition` holds, else `state`."""
+    if is_concrete(condition):
+        return action(state) if condition else state
+    return when(condition, action, state)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Starting points for a step function with more, fewer or shifted overlaps."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -63,12 +65,14 @@ def _middles(roots: Array) -> Array:
     return 2 * jnp.log(jnp.maximum((roots[1:] ** 2 + roots[:-1] ** 2) / 2, 1e-150))
 
 
-def smooth_height(steps: Steps, first: Array, last: Array, log_u: Array) -> Array:
+def smooth_height(
+    steps: Steps, first: Array, last: Array, log_u: Array, curve: Callable[..., Array] = interpolate
+) -> Array:
     """m of the continuous function for which the steps between two overlaps stand."""
     m = jnp.maximum(steps.m, 1e-300)
     log_c = jnp.log(m / jnp.maximum(1 - steps.T * m, 1e-14))
     knots, values = (jnp.roll(a, -first) for a in (_middles(steps.u**0.25), log_c))
-    return 1 / (jnp.exp(-interpolate(log_u, knots, values, last - first, -0.5)) + steps.T)
+    return 1 / (jnp.exp(-curve(log_u, knots, values, last - first, -0.5)) + steps.T)
 
 
 def resample(steps: Steps, first: Array, last: Array, count: Array) -> Steps:

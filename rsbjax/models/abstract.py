@@ -71,6 +71,17 @@ class AbstractModel(eqx.Module):
         """
 
     @abstractmethod
+    def replicon(self, steps: Steps, nodes: Array, parisi: Array) -> Array:
+        """The replicon at the three rows of `nodes`, scaled as 1 without interactions.
+
+        `parisi` is the term's own there.
+        """
+
+    @abstractmethod
+    def second_variation(self, steps: Steps, rows: Array, columns: Array, parisi: Array) -> Array:
+        """The objective's second derivative by m between two lists of nodes, given its term's."""
+
+    @abstractmethod
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
         """The state's numbers; `response` is the derivative by the potential's strength."""
 

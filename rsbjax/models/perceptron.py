@@ -1,5 +1,8 @@
 """The perceptron's storage problem: Györgyi's section VII."""
 
+from abc import abstractmethod
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,23 +16,81 @@ from rsbjax._checks import Check, enforce, real
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.models.potentials import AbstractPotential, Power, pieces
 from rsbjax.models.synapses import Spherical
-from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.boundary import WALL, Boundary
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import ParisiTerm
-
-# The cost of a forbidden stability in the satisfiable phase: its Boltzmann weight is exactly 0.
-_WALL = 1e15
 
 
 def _cost(
     potential: AbstractPotential, kappa: Array, satisfiable: Array, allowed: Array, y: Array
 ) -> Array:
-    wall = jnp.where(allowed[(y >= potential.points(kappa)).sum()], 0.0, _WALL)
+    wall = jnp.where(allowed[(y >= potential.points(kappa)).sum()], 0.0, WALL)
     return jnp.where(satisfiable, wall, potential(y, kappa))
 
 
-class Perceptron(AbstractModel):
+class AbstractPerceptron(AbstractModel):
+    """The synapses' entropic term, plus the load times a term in the potential."""
+
+    kappa: eqx.AbstractVar[Array]
+    potential: eqx.AbstractVar[AbstractPotential]
+    synapses: eqx.AbstractVar[Spherical]
+
+    @abstractmethod
+    def _ranges(self) -> list[Check]:
+        """The conditions on the model's own numbers."""
+
+    def __check_init__(self) -> None:
+        if not isinstance(self.potential, AbstractPotential):
+            raise ValueError(
+                f"potential must be one such as Power(b) or Potential(fn), not {self.potential!r}."
+            )
+        if not isinstance(self.synapses, Spherical):
+            raise ValueError(f"synapses must be Spherical(), not {self.synapses!r}.")
+        enforce(self._ranges() + self.potential.ranges(self.kappa))
+
+    def checks(self) -> list[Check]:
+        for name, value in vars(self).items():
+            if eqx.is_array(value) and value.ndim:
+                raise ValueError(f"{name} must be a single number: use jax.vmap for several.")
+        return self._ranges() + self.potential.checks(self.kappa)
+
+    def _boundary(self, satisfiable: Array) -> Boundary:
+        allowed = self.potential.floor(self.kappa)[1]
+        value = Partial(_cost, self.potential, self.kappa, satisfiable, allowed)
+        return Boundary(value, self.potential.points(self.kappa), self.potential.smooth_bend)
+
+    def terms(self, steps: Steps, parisi: Array) -> Array:
+        return jnp.append(self.synapses.terms(steps), self.load * parisi)
+
+    def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
+        force, replicon = self.synapses.stationarity(steps)
+        return force - self.load * slopes, replicon - self.load * curvatures
+
+    def replicon(self, steps: Steps, nodes: Array, parisi: Array) -> Array:
+        return 1 - self.load * parisi * steps.delta[nodes[1:]].prod(0)
+
+    def second_variation(self, steps: Steps, rows: Array, columns: Array, parisi: Array) -> Array:
+        lower = jnp.maximum(rows[:, None], columns)
+        return self.synapses.second_variation(steps)[lower] + self.load * parisi
+
+    def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
+        satisfiable, least = steps.satisfiable, self.potential.floor(self.kappa)[0]
+        thermal = (response - objective) / jnp.where(steps.pinned, 1.0, steps.T)
+        # At T = 0 the two agree at a maximum, and the objective is the more accurate.
+        energy = jnp.where(steps.pinned, objective, response) / self.load
+        return Observables(
+            free_energy=jnp.where(satisfiable, self.load * least, objective),
+            energy=jnp.where(satisfiable, least, energy),
+            entropy=jnp.where(satisfiable, -objective, jnp.where(steps.pinned, -jnp.inf, thermal)),
+            self_overlap=jnp.ones(()),
+            q_min=1 - steps.u_max,
+            q_ea=1 - steps.u[0],
+            eta=jnp.where(satisfiable, jnp.inf, steps.eta),
+        )
+
+
+class Perceptron(AbstractPerceptron):
     """N synapses J storing alpha N random patterns S at temperature T; T = 0 is exact.
 
     The energy is the sum over patterns of `potential` at the stability y = J.S / sqrt(N), with
@@ -54,30 +115,17 @@ class Perceptron(AbstractModel):
         self.alpha, self.kappa, self.T = real("alpha", alpha), real("kappa", kappa), real("T", T)
         self.potential = Power(0) if potential is None else potential
         self.synapses = Spherical() if synapses is None else synapses
-        if not isinstance(self.potential, AbstractPotential):
-            raise ValueError(f"potential must be Power(b) or Potential(fn), not {potential!r}.")
-        if not isinstance(self.synapses, Spherical):
-            raise ValueError(f"synapses must be Spherical(), not {synapses!r}.")
-        enforce(self._ranges())
 
     @property
     def load(self) -> Array:
         return self.alpha
 
     def _ranges(self) -> list[Check]:
-        alpha, kappa, T = self.alpha, self.kappa, self.T
-        finite = jnp.isfinite
+        alpha, T, finite = self.alpha, self.T, jnp.isfinite
         return [
             Check(finite(alpha) & (alpha > 0), "alpha must be positive and finite, not {}.", alpha),
-            Check(finite(kappa), "kappa must be finite, not {}.", kappa),
             Check(finite(T) & (T >= 0), "T must be finite and not negative, not {}.", T),
         ]
-
-    def checks(self) -> list[Check]:
-        for name in "alpha", "kappa", "T":
-            if jnp.ndim(getattr(self, name)):
-                raise ValueError(f"{name} must be a single number: use jax.vmap for several.")
-        return self._ranges() + self.potential.checks(self.kappa)
 
     def describe(self) -> str:
         return (
@@ -116,10 +164,7 @@ class Perceptron(AbstractModel):
         return connected & (replicon > -1e-12)
 
     def term(self, satisfiable: Array, resolution: Resolution) -> ParisiTerm:
-        allowed = self.potential.floor(self.kappa)[1]
-        value = Partial(_cost, self.potential, self.kappa, satisfiable, allowed)
-        points = self.potential.points(self.kappa)
-        return ParisiTerm(Boundary(value, points, self.potential.smooth_bend), resolution)
+        return ParisiTerm(self._boundary(satisfiable), resolution)
 
     def admits(self, satisfiable: Array) -> list[Check]:
         _, allowed, in_part = self.potential.floor(self.kappa)
@@ -128,28 +173,6 @@ class Perceptron(AbstractModel):
             "with their ends among its breakpoints."
         )
         return [Check(~satisfiable | (allowed.any() & ~in_part), sentence)]
-
-    def terms(self, steps: Steps, parisi: Array) -> Array:
-        return jnp.append(self.synapses.terms(steps), self.alpha * parisi)
-
-    def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
-        force, replicon = self.synapses.stationarity(steps)
-        return force - self.alpha * slopes, replicon - self.alpha * curvatures
-
-    def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
-        satisfiable, least = steps.satisfiable, self.potential.floor(self.kappa)[0]
-        thermal = (response - objective) / jnp.where(steps.pinned, 1.0, steps.T)
-        # At T = 0 the two agree at a maximum, and the objective is the more accurate.
-        energy = jnp.where(steps.pinned, objective, response) / self.alpha
-        return Observables(
-            free_energy=jnp.where(satisfiable, self.alpha * least, objective),
-            energy=jnp.where(satisfiable, least, energy),
-            entropy=jnp.where(satisfiable, -objective, jnp.where(steps.pinned, -jnp.inf, thermal)),
-            self_overlap=jnp.ones(()),
-            q_min=1 - steps.u_max,
-            q_ea=1 - steps.u[0],
-            eta=jnp.where(satisfiable, jnp.inf, steps.eta),
-        )
 
     def scale(self, objective: Array, satisfiable: Array) -> Array:
         lower, upper = pieces(self.potential.points(self.kappa))

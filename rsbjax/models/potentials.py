@@ -42,9 +42,13 @@ class AbstractPotential(eqx.Module):
     def floor(self, kappa: Array) -> tuple[Array, Array, Array]:
         """The least V, the pieces that have it throughout, and whether others have it in part."""
 
-    @abstractmethod
+    def ranges(self, kappa: Array) -> list[Check]:
+        """The conditions on the margin."""
+        return [Check(jnp.isfinite(kappa), "kappa must be finite, not {}.", kappa)]
+
     def checks(self, kappa: Array) -> list[Check]:
-        """The conditions on the potential."""
+        """Those and the conditions on the potential, for a single margin."""
+        return self.ranges(kappa)
 
     @abstractmethod
     def describe(self) -> str:
@@ -59,7 +63,7 @@ class Power(AbstractPotential):
 
     def __init__(self, b: ArrayLike) -> None:
         self.b = real("b", b)
-        enforce(self._ranges())
+        enforce(self._exponent())
 
     def __call__(self, y: Array, kappa: Array) -> Array:
         violated = y < kappa
@@ -74,14 +78,72 @@ class Power(AbstractPotential):
     def checks(self, kappa: Array) -> list[Check]:
         if self.b.ndim:
             raise ValueError("b must be a single number: use jax.vmap for several.")
-        return self._ranges()
+        return self.ranges(kappa) + self._exponent()
 
-    def _ranges(self) -> list[Check]:
+    def _exponent(self) -> list[Check]:
         sentence = "The exponent b must be finite and not negative, not {}."
         return [Check(jnp.isfinite(self.b) & (self.b >= 0), sentence, self.b)]
 
     def describe(self) -> str:
         return f"(kappa - y)^{float(self.b):g} for y < kappa"
+
+
+class AbstractErrorCount(AbstractPotential):
+    """One error on every other piece between breakpoints, which lie at multiples of kappa."""
+
+    smooth_bend = False
+    multiples: eqx.AbstractClassVar[tuple[float, ...]]
+    first_allowed: eqx.AbstractClassVar[bool]
+
+    def _allowed(self) -> np.ndarray:
+        return np.arange(len(self.multiples) + 1) % 2 != self.first_allowed
+
+    def __call__(self, y: Array, kappa: Array) -> Array:
+        ends = jnp.concatenate([jnp.array([-jnp.inf]), self.points(kappa), jnp.array([jnp.inf])])
+        y = jnp.asarray(y)[..., None]
+        return 1.0 - ((y >= ends[:-1]) & (y <= ends[1:]) & self._allowed()).any(-1)
+
+    def points(self, kappa: Array) -> Array:
+        return kappa * jnp.array(self.multiples)
+
+    def floor(self, kappa: Array) -> tuple[Array, Array, Array]:
+        wide = jnp.diff(self.points(kappa), prepend=-jnp.inf, append=jnp.inf) > 0
+        return jnp.zeros(()), wide & self._allowed(), jnp.array(False)
+
+    def ranges(self, kappa: Array) -> list[Check]:
+        # At kappa = 0 an even number of breakpoints leaves a constant.
+        valid, word = (
+            (kappa >= 0, "0 or more") if len(self.multiples) % 2 else (kappa > 0, "positive")
+        )
+        sentence = f"For {type(self).__name__}, kappa is a half-width and must be {word}, not {{}}."
+        return [*super().ranges(kappa), Check(valid, sentence, kappa)]
+
+
+class Window(AbstractErrorCount):
+    """One error if |y| > kappa."""
+
+    multiples, first_allowed = (-1.0, 1.0), False
+
+    def describe(self) -> str:
+        return "1 for |y| > kappa"
+
+
+class Gap(AbstractErrorCount):
+    """One error if |y| < kappa."""
+
+    multiples, first_allowed = (-1.0, 1.0), True
+
+    def describe(self) -> str:
+        return "1 for |y| < kappa"
+
+
+class ReversedWedge(AbstractErrorCount):
+    """One error unless y > kappa or -kappa < y < 0: Györgyi's Eq. 2.20."""
+
+    multiples, first_allowed = (-1.0, 0.0, 1.0), False
+
+    def describe(self) -> str:
+        return "1 for y < -kappa and for 0 < y < kappa"
 
 
 class Potential(AbstractPotential):
@@ -142,6 +204,7 @@ class Potential(AbstractPotential):
     def checks(self, kappa: Array) -> list[Check]:
         points, (y, values) = self.points(kappa), self._samples(kappa)
         return [
+            *self.ranges(kappa),
             Check(jnp.isfinite(points), "The breakpoints must be finite, not {}.", points),
             Check(
                 jnp.isfinite(values),

@@ -18,3 +18,9 @@ class Spherical(eqx.Module):
     def stationarity(self, steps: Steps) -> tuple[Array, Array]:
         """Their share of F (Györgyi's Eq. 7.77) and of its derivative by q, at each node."""
         return steps.inverse_delta_squared(), steps.delta**-2
+
+    def second_variation(self, steps: Steps) -> Array:
+        """Eq. 7.60 for m, with each node as the lower of the two overlaps."""
+        upper, lower = steps.delta[:-1], steps.delta[1:]
+        cells = steps.variance * (upper + lower) / (2 * (upper * lower) ** 2)
+        return -jnp.append(jnp.cumsum(cells[::-1])[::-1], 0.0)

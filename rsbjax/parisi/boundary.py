@@ -16,6 +16,9 @@ from rsbjax.parisi.quadrature import find_peaks, grid_terms, make_rule
 
 MAX_BREAKPOINTS = 8
 
+WALL = 1e15
+"""The value of a boundary function where the Boltzmann weight is exactly 0."""
+
 # A jump is placed to within this distance.
 _JUMP = 1e-12
 # The inverse temperature that stands for T = 0 in locating shocks; no value depends on it.
@@ -66,13 +69,20 @@ class Cumulants(NamedTuple):
     curvature: Array
 
 
-def _cumulants(
-    f: Array, parts: list[tuple[Array, Array, Array]], eta: Array, T: Array
-) -> Cumulants:
-    """Moments over `parts`, each holding probabilities, values of V and displacements z - y."""
+class Part(NamedTuple):
+    """Some of the points z of that distribution, in a row for each y."""
 
+    probability: Array
+    value: Array
+    """V(z)."""
+    shift: Array
+    """z - y, with digits that z itself may lack."""
+    position: Array
+
+
+def _cumulants(f: Array, parts: list[Part], eta: Array, T: Array) -> Cumulants:
     def mean(quantity: Callable[[Array, Array], Array]) -> Array:
-        sums = ((p * quantity(value, d)).sum(1, keepdims=True) for p, value, d in parts)
+        sums = ((p * quantity(value, d)).sum(1, keepdims=True) for p, value, d, _ in parts)
         return sum(sums, jnp.zeros(()))
 
     v, s, shift = mean(lambda v, d: v), mean(lambda v, d: d * d / 2), mean(lambda v, d: d)
@@ -104,7 +114,7 @@ def _attached(grid: Grid, points: Array) -> Grid:
 
 def _thermal(
     boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array, T: Array, nodes: int
-) -> Cumulants:
+) -> tuple[Array, list[Part]]:
     """Eq. 7.69."""
     fixed, points = frozen(boundary), lax.stop_gradient(boundary.breakpoints)
     variance, fixed_T = lax.stop_gradient(T * eta), lax.stop_gradient(T)
@@ -125,18 +135,25 @@ def _thermal(
     top = lax.stop_gradient(jnp.maximum(peak_logs.max(1), grid_logs.max(1)))[:, None]
     p_peaks, p_grid = jnp.exp(peak_logs - top), jnp.exp(grid_logs - top)
     total = (p_peaks.sum(1) + p_grid.sum(1))[:, None]
-    parts = [(p_peaks / total, on_peaks, d), (p_grid / total, on_grid, grid.y - y[:, None])]
+    parts = [
+        Part(p_peaks / total, on_peaks, d, y[:, None] + d),
+        Part(p_grid / total, on_grid, grid.y - y[:, None], grid.y),
+    ]
     # At high T the rule's error in the bare Gaussian, which is multiplied by T, is divided out.
     least = table.value.min()
     weak = table.value.max() - least < fixed_T
-    excess = (p * jnp.expm1(jnp.where(weak, (v - least) / T, 0.0)) for p, v, _ in parts)
+    excess = (p * jnp.expm1(jnp.where(weak, (v - least) / T, 0.0)) for p, v, *_ in parts)
     normalised = least + T * jnp.log1p(sum(a.sum(1) for a in excess))
-    f = jnp.where(weak, normalised, -T * (top + jnp.log(total))[:, 0])
-    return _cumulants(f, parts, eta, T)
+    return jnp.where(weak, normalised, -T * (top + jnp.log(total))[:, 0]), parts
 
 
-def _ground(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array) -> Cumulants:
-    """Eq. 7.71: the least of the local minima between breakpoints and the values on them."""
+def _contest(
+    boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array
+) -> tuple[Array, Part, Array]:
+    """Eq. 7.71: the least of the local minima between breakpoints and the values on them.
+
+    Returns it, the minimiser with its closest rival, and how far each of them yields to a force.
+    """
     fixed, z = frozen(boundary), table.grid.y
     peaks = find_peaks(z, eta * table.slope, dividers, y, jnp.zeros(()))
     y = y[:, None]
@@ -166,12 +183,32 @@ def _ground(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Ar
     distinct = jnp.abs(d - jnp.take_along_axis(d, first, 1)) > 4e-3 * jnp.sqrt(eta)
     rivals = jnp.where(distinct, energy, 1e300)
     pair = jnp.concatenate([first, jnp.argmin(rivals, axis=1, keepdims=True)], axis=1)
-    value, d, softness = (jnp.take_along_axis(a, pair, 1) for a in (value, d, softness))
+    value, d, point, softness = (
+        jnp.take_along_axis(a, pair, 1) for a in (value, d, point, softness)
+    )
     least = energy.min(1, where=jnp.arange(energy.shape[1]) == first, initial=1e300)
     lead = (jnp.take_along_axis(rivals, pair[:, 1:], 1)[:, 0] - least) / TIE
     odds = jnp.exp(-jnp.where(lead < 200, lead, 200.0))
     p = jnp.stack([jnp.ones_like(odds), odds], axis=1) / (1 + odds[:, None])
-    tie = _cumulants(least - TIE * jnp.log1p(odds), [(p, value, d)], eta, jnp.asarray(TIE))
+    return least - TIE * jnp.log1p(odds), Part(p, value, d, point), softness
+
+
+def minimum(
+    boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array
+) -> tuple[Array, Array]:
+    """The field at T = 0, and its minimiser: exactly a breakpoint, if that is as low as its side."""
+    f, pair, _ = _contest(boundary, table, dividers, y, eta)
+    z, points = pair.position[:, 0], boundary.breakpoints
+    nearest = jnp.argmin(jnp.abs(z[:, None] - points), axis=1)
+    on = jnp.abs(z - points[nearest]) <= 1e-15 * jnp.maximum(jnp.abs(points[nearest]), 1e-100)
+    return f, jnp.where(
+        on & (boundary(points)[nearest] <= pair.value[:, 0] + 1e-9), points[nearest], z
+    )
+
+
+def _ground(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array) -> Cumulants:
+    f, pair, softness = _contest(boundary, table, dividers, y, eta)
+    tie, p, d = _cumulants(f, [pair], eta, jnp.asarray(TIE)), pair.probability, pair.shift
     # A free minimiser yields to a change of either term, and there V' = -d / eta.
     yielding = (p * softness * d * d).sum(1)
     return tie._replace(
@@ -214,11 +251,25 @@ def top_cumulants(
         hot,
         lax.cond(
             batch_max(hot),
-            lambda: _thermal(boundary, table, dividers, y, eta, safe_T, nodes),
+            lambda: _cumulants(
+                *_thermal(boundary, table, dividers, y, eta, safe_T, nodes), eta, safe_T
+            ),
             lambda: zero,
         ),
         lax.cond(batch_max(~hot), lambda: _ground(boundary, table, dividers, y, eta), lambda: zero),
     )
+
+
+def top_part(
+    boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array, T: Array, nodes: int
+) -> Part:
+    """The whole distribution of z at the points `y`, for u = T eta."""
+    hot = _thermal(boundary, table, dividers, y, eta, jnp.where(T > 0, T, 1.0), nodes)[1]
+    parts = [part._replace(probability=jnp.where(T > 0, part.probability, 0.0)) for part in hot]
+    cold = _contest(boundary, table, dividers, y, eta)[1]
+    parts.append(cold._replace(probability=jnp.where(T > 0, 0.0, cold.probability)))
+    columns = zip(*(jnp.broadcast_arrays(*part) for part in parts), strict=True)
+    return Part(*(jnp.concatenate(column, axis=1) for column in columns))
 
 
 def top_field(c: Cumulants, strength: Array, eta: Array, T: Array) -> Array:

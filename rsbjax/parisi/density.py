@@ -64,9 +64,3 @@ def log_ratios(levels: Level, steps: Steps, source: Source, nodes: int) -> Array
     scanned = above, below, steps.m, jnp.stack([steps.u[:-1], steps.u[1:]], axis=1)
     zero = jnp.zeros_like(levels.f[0])
     return jnp.concatenate([lax.scan(body, zero, scanned, reverse=True)[1], zero[None]])
-
-
-def densities(levels: Level, steps: Steps, nodes: int) -> Array:
-    """P on the grid of every node with q > 0."""
-    logs = log_ratios(levels, steps, origin(), nodes)
-    return jnp.exp(logs + origin().log_gaussian(steps.u[:, None], levels.grid.y))

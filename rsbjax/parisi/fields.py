@@ -10,14 +10,18 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from rsbjax._checks import Check, all_hold, as_pytree, enforce, real, whole
-from rsbjax._jax import frozen, is_concrete
+from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax._staged import stage
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.parisi import pde
 from rsbjax.parisi.boundary import MAX_BREAKPOINTS, Boundary
-from rsbjax.parisi.density import densities
+from rsbjax.parisi.cut import Cut, cut
+from rsbjax.parisi.density import log_ratios, origin
 from rsbjax.parisi.grid import Resolution, resampled
+from rsbjax.parisi.matrix import ParisiMatrix, matrix_steps
 from rsbjax.parisi.opf import StepOPF, to_steps
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import AbstractTerm, ParisiExpansion, ParisiTerm
 
 
 class Fields(eqx.Module):
@@ -37,9 +41,8 @@ class Fields(eqx.Module):
     """df/dy."""
     chi: Array
     """dm/dy."""
-    _levels: pde.Level
+    _term: ParisiTerm
     _steps: Steps
-    _resolution: Resolution = eqx.field(static=True)
 
     def interpolate(self, table: Array, y: ArrayLike) -> Array:
         """A table such as `f`, or the SPDE's P, at the points `y`; NaN beyond the grids."""
@@ -52,9 +55,13 @@ class Fields(eqx.Module):
         return jax.vmap(row)(self.y, table)
 
 
-def _rows(q: Array, steps: Steps) -> Array:
+def _rows(overlaps: int, steps: Steps) -> Array:
     """The engine's node for each overlap."""
-    return jnp.maximum(steps.count - 1 - jnp.arange(q.size), 0)
+    return jnp.maximum(steps.count - 1 - jnp.arange(overlaps), 0)
+
+
+def _tables(levels: pde.Level) -> tuple[Array, ...]:
+    return *levels.grid, levels.f, levels.slope, levels.curvature
 
 
 def _scalar(function: Callable[[Array], ArrayLike], y: Array) -> Array:
@@ -76,7 +83,7 @@ def _solve(
 
 def ppde(
     boundary: Callable[[Array], ArrayLike],
-    opf: StepOPF,
+    opf: StepOPF | ParisiMatrix,
     T: ArrayLike = 0.0,
     *,
     breakpoints: ArrayLike | list[float] = 0.0,
@@ -86,7 +93,8 @@ def ppde(
 
     Args:
         boundary: A JAX function of one number, growing at most quadratically.
-        opf: x(q). With `x` at T = 0, beta is 1.
+        opf: x(q). With `x` at T = 0, beta is 1. A `ParisiMatrix` stands for its n replicas, and
+            then the fields have a first row for q = 0.
         T: The temperature; T = 0 is exact.
         breakpoints: The boundary's kinks and jumps, or else where it bends most.
         points: The size of the grid for each place where the field is sharp.
@@ -95,7 +103,7 @@ def ppde(
         ConvergenceError: If a finer grid changes f(0, 0) by more than 1e-8 max(1, |f|). Under a JAX
             transformation the result is NaN instead.
     """
-    if not callable(boundary) or not isinstance(opf, StepOPF):
+    if not callable(boundary) or not isinstance(opf, StepOPF | ParisiMatrix):
         raise ValueError("ppde takes a function of y and a StepOPF.")
     T, kinks = real("T", T), jnp.sort(real("breakpoints", breakpoints).ravel())
     if kinks.size > MAX_BREAKPOINTS:
@@ -103,7 +111,10 @@ def ppde(
     kinks = kinks if kinks.size else jnp.zeros(1)
     resolution = Resolution(whole("points", points, 48, 512))
     condition = Boundary(Partial(_scalar, as_pytree(boundary)), kinks, True)
-    steps, checks = to_steps(opf, T)
+    if isinstance(opf, StepOPF):
+        q, (steps, checks) = opf.q, to_steps(opf, T)
+    else:
+        q, (steps, checks) = jnp.append(0.0, opf.q), matrix_steps(opf, T)
     lowest, highest = condition.span(resolution.reach + 3)
     y = jnp.linspace(lowest, highest, 256)
     checks = [
@@ -117,9 +128,39 @@ def ppde(
     value, levels = _solve(condition, steps, resolution, all_hold(checks))
     if is_concrete(value) and not jnp.isfinite(value):
         raise ConvergenceError(UNRESOLVED_POTENTIAL)
-    tables = *levels.grid, levels.f, levels.slope, levels.curvature
-    y, weights, f, m, chi = (table[_rows(opf.q, steps)] for table in tables)
-    return Fields(value, opf.q, y, weights, f, m, chi, levels, steps, resolution)
+    tables = (table[_rows(q.size, steps)] for table in _tables(levels))
+    return Fields(value, q, *tables, ParisiTerm(condition, resolution), steps)
+
+
+@stage(heavy=False)
+def _own_rows(found: Cut, steps: Steps, overlaps: int) -> tuple[Array, ...]:
+    assert isinstance(found.expansion, ParisiExpansion)
+    descent, rows = found.expansion.descent, _rows(overlaps, steps)
+    curvature = descent.levels.curvature.at[0].set(descent.top.cumulants.curvature)
+    tables = _tables(descent.levels._replace(curvature=curvature))
+    return descent.value, 1 - steps.u[rows], *(table[found.own[rows]] for table in tables)
+
+
+def tabulated(term: AbstractTerm, steps: Steps, overlaps: int) -> Fields:
+    """The fields of a solved state, at this many overlaps."""
+    if not isinstance(term, ParisiTerm):
+        raise ValueError(
+            "The high-temperature limit solves no PDE, so it has no fields: "
+            "use Perceptron at a large T."
+        )
+    value, q, y, weights, f, m, chi = _own_rows(cut(term, steps, 1 - steps.u[:1]), steps, overlaps)
+    return Fields(value, q, y, weights, f, m, chi, term, steps)
+
+
+@stage(heavy=True)
+def _densities(found: Cut, fields: Fields) -> Array:
+    assert isinstance(found.expansion, ParisiExpansion)
+    levels, nodes = found.expansion.descent.levels, found.own[_rows(fields.q.size, fields._steps)]
+    ratios = log_ratios(levels, found.steps, origin(), fields._term.resolution.nodes)
+    logs = jax.vmap(resampled)(levels.grid.y[nodes], ratios[nodes], fields.y)
+    density = jnp.exp(logs + origin().log_gaussian(found.steps.u[nodes, None], fields.y))
+    total = (fields.weights * density).sum(1, keepdims=True)
+    return jnp.where((jnp.abs(total - 1) < 1e-6) & jnp.isfinite(fields.value), density, jnp.nan)
 
 
 def spde(fields: Fields) -> Array:
@@ -128,12 +169,6 @@ def spde(fields: Fields) -> Array:
     Returns P on the grids of `fields`, so `(fields.weights * P * g).sum(1)` averages g at each
     overlap. A row is NaN if its grid cannot resolve P, which happens close to q = 0.
     """
-    density = _densities(
-        fields._levels, jax.lax.stop_gradient(fields._steps), fields._resolution.nodes
-    )
-    density = density[_rows(fields.q, fields._steps)]
-    total = (fields.weights * density).sum(1, keepdims=True)
-    return jnp.where(jnp.abs(total - 1) < 1e-6, density, jnp.nan)
-
-
-_densities = eqx.filter_jit(densities)
+    fixed = frozen(fields)
+    found = cut(fixed._term, fixed._steps, 1 - fixed._steps.u[:1])
+    return without_derivative(_densities(found, fixed), fields)

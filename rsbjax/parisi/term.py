@@ -7,8 +7,9 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rsbjax.parisi import adjoint, pde
+from rsbjax.parisi import adjoint, pde, variations
 from rsbjax.parisi.boundary import Boundary, Cumulants, top_cumulants, top_field
+from rsbjax.parisi.distribution import AbstractDistribution, LocalField
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
 
@@ -43,6 +44,14 @@ class AbstractExpansion(eqx.Module):
     def squares(self) -> tuple[Array, Array]:
         """The means over P of the squares of the fields m and chi, at each node."""
 
+    @abstractmethod
+    def replicons(self, nodes: Array) -> Array:
+        """Györgyi's Eq. 5.63 with chi for kappa, at the three rows of `nodes`."""
+
+    @abstractmethod
+    def second_variation(self, rows: Array, columns: Array) -> Array:
+        """The term's second derivative by m(q), between two lists of nodes."""
+
 
 class AbstractTerm(eqx.Module):
     """A discretised functional of the order parameter."""
@@ -55,8 +64,14 @@ class AbstractTerm(eqx.Module):
     def expand(self, steps: Steps, order: int) -> AbstractExpansion:
         """Its expansion to first or second order; constant arguments only."""
 
+    @abstractmethod
+    def distribution(self, steps: Steps) -> AbstractDistribution:
+        """That of the local field at q = 1; constant arguments only."""
 
-class _Expansion(AbstractExpansion):
+
+class ParisiExpansion(AbstractExpansion):
+    """The solutions of the PPDE and the SPDE."""
+
     descent: pde.Descent
     ascent: adjoint.Ascent
     data: Cumulants
@@ -84,6 +99,12 @@ class _Expansion(AbstractExpansion):
         slopes, curvatures = adjoint.means(self.descent, self.ascent, fields**2).T
         return slopes, curvatures
 
+    def replicons(self, nodes: Array) -> Array:
+        return variations.replicons(self.descent, self.ascent, nodes)
+
+    def second_variation(self, rows: Array, columns: Array) -> Array:
+        return variations.second_variation(self.descent, self.ascent, rows, columns)
+
 
 class ParisiTerm(AbstractTerm):
     """f(0, 0) of the PPDE."""
@@ -96,4 +117,8 @@ class ParisiTerm(AbstractTerm):
 
     def expand(self, steps: Steps, order: int) -> AbstractExpansion:
         descent = pde.descend(self.boundary, steps, self.resolution, order)
-        return _Expansion(descent, adjoint.ascend(descent, order), descent.top.cumulants)
+        return ParisiExpansion(descent, adjoint.ascend(descent, order), descent.top.cumulants)
+
+    def distribution(self, steps: Steps) -> AbstractDistribution:
+        descent = pde.descend(self.boundary, steps, self.resolution)
+        return LocalField(self.boundary, descent, self.resolution)

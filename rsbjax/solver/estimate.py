@@ -19,6 +19,15 @@ COLUMNS = len(Observables._fields)
 _DIGITS = 5e-10
 
 
+class Convergence(NamedTuple):
+    """The solutions with ever more steps that a result rests on, padded in front with NaN."""
+
+    steps: Array
+    values: Observables
+    objective: Array
+    """What was maximised: f, or minus the entropy in the satisfiable phase."""
+
+
 class Estimate(NamedTuple):
     """All that a solve finds."""
 
@@ -26,6 +35,9 @@ class Estimate(NamedTuple):
     errors: Observables
     objective: Array
     objective_error: Array
+    reach: Array
+    """How far each value lies beyond the last solution's, in units of its last change."""
+    history: History
     steps: Steps
     smooth: Array
     """The first and last overlap of the stretch that stands for a continuous x(q)."""
@@ -45,6 +57,16 @@ def recorded(history: History, model: AbstractModel, steps: Steps, best: Maximum
     value, response = best.summit()
     row = numbers(model, steps, value, response)
     return history.add(steps.count - 1.0, value, best.replicon[0], row)
+
+
+def reach(history: History, values: Observables, limit: Limit) -> Array:
+    """`Estimate.reach`; 0 where the last change is too small to say."""
+    change, beyond = (
+        jnp.diff(history.numbers[-2:], axis=0)[0],
+        jnp.stack(values) - history.numbers[-1],
+    )
+    ratio = jnp.where(jnp.isfinite(beyond / change), beyond / change, 0.0)
+    return jnp.where((limit.gain != 0) & (ratio > 0) & (ratio < 5), ratio, 0.0)
 
 
 def conclude(

@@ -9,6 +9,9 @@ from jax import Array
 DEPTH = 5
 """The solutions that an extrapolation looks back on."""
 
+LENGTH = 16
+"""Those that are kept."""
+
 
 class History(NamedTuple):
     """The latest solutions, the newest last."""
@@ -24,8 +27,11 @@ class History(NamedTuple):
 
     @staticmethod
     def empty(columns: int) -> "History":
-        zeros = jnp.zeros(DEPTH)
-        return History(jnp.zeros((), int), zeros, zeros, zeros, jnp.zeros((DEPTH, columns)))
+        zeros = jnp.zeros(LENGTH)
+        return History(jnp.zeros((), int), zeros, zeros, zeros, jnp.zeros((LENGTH, columns)))
+
+    def recent(self) -> "History":
+        return History(self.known, *(a[-DEPTH:] for a in self[1:]))
 
     def add(self, steps: Array, objective: Array, replicon: Array, numbers: Array) -> "History":
         rows = zip(self[1:], (steps, objective, replicon, numbers), strict=True)
@@ -76,6 +82,7 @@ def free_steps(history: History) -> Limit:
 
     The objective approaches it as (k + c)^-4, and an observable as a power from -1 to -4.
     """
+    history = history.recent()
     known, k = history.known, jnp.maximum(history.steps, jnp.arange(DEPTH) * 1e-3)
     starts = np.geomspace(40, 0.05, 96) * (1 + k[:-2, None] / 4) - k[:-2, None]
     a, b, c = ((steps[:, None] + starts) ** -4 for steps in _triples(k))

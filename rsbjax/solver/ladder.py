@@ -16,14 +16,14 @@ from rsbjax.ansatz import moves
 from rsbjax.ansatz.abstract import regime
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.solver import extrapolation
-from rsbjax.solver.estimate import COLUMNS, Estimate, recorded
+from rsbjax.solver.estimate import COLUMNS, recorded
 from rsbjax.solver.extrapolation import History
 from rsbjax.solver.maximise import NOISE, Search, nowhere
 from rsbjax.solver.optimality import Survey, no_survey
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.rung import Rung, inspect, optimise
 from rsbjax.solver.starts import FEW, propose
-from rsbjax.solver.summary import summarise
+from rsbjax.solver.summary import Summary, summarise
 from rsbjax.solver.verdict import any_stable, judge, unstable_stretch
 
 # The overlaps and eta converge more slowly than the objective, and need this many steps.
@@ -49,7 +49,7 @@ def _begin(model: AbstractModel, overlaps: int, valid: Array) -> tuple[Progress,
     rung, start = Rung(steps, nowhere(point, overlaps)), jnp.zeros((), int)
     survey = no_survey(point, overlaps)
     return Progress(
-        rung, History.empty(COLUMNS), no, no, survey, no, start, ~valid | critical
+        rung, steps, History.empty(COLUMNS), no, no, survey, no, start, ~valid | critical
     ), critical
 
 
@@ -74,6 +74,7 @@ def _record(
     cold = Rung(moves.unsatisfiable(found.steps), best._replace(value=jnp.full((), -jnp.inf)))
     state = Progress(
         rung=select(runaway, cold, rung),
+        previous=select(better, state.rung.steps, state.previous),
         history=history._replace(known=jnp.where(runaway, 0, history.known)),
         shocked=state.shocked | steps.pinned & (best.replicon[0] < _SHOCK),
         levelled=found.best.converged,
@@ -110,7 +111,7 @@ def _decide(goal: Goal, state: Progress, plan: _Plan, survey: Survey) -> Progres
     )
 
 
-def climb(model: AbstractModel, goal: Goal, search: Search, valid: Array) -> Estimate:
+def climb(model: AbstractModel, goal: Goal, search: Search, valid: Array) -> Summary:
     """Solve `model`, unless it is not `valid`."""
     foot, critical = _begin(model, goal.given.m.size, valid)
 

@@ -33,6 +33,8 @@ class Goal(NamedTuple):
 class Progress(NamedTuple):
     rung: Rung
     """The highest; its value is minus infinity if its regime has none yet."""
+    previous: Steps
+    """The one before it."""
     history: History
     shocked: Array
     """Whether the field at the top overlap of some rung had a shock."""

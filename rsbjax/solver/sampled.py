@@ -17,16 +17,57 @@ from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver import extrapolation, objective
 from rsbjax.solver.codes import Continuous
-from rsbjax.solver.estimate import COLUMNS, Estimate, conclude, recorded
+from rsbjax.solver.estimate import COLUMNS, Estimate, conclude, reach, recorded
 from rsbjax.solver.extrapolation import History
 from rsbjax.solver.maximise import Landscape, Maximum, Search, maximise, nowhere
+from rsbjax.solver.sensitivity import AbstractFamily
 
 MESHES = (16, 32, 64, 128)
 MAX_PARAMETERS = 1000
 
 
+class Sampled(AbstractFamily):
+    """An ansatz on one of the meshes, in arrays that hold the finest."""
+
+    ansatz: AbstractAnsatz
+    params: Any
+    """Their floating-point leaves are replaced by `point`."""
+    point: Array
+    rung: Array
+
+    def on_mesh(self, model: AbstractModel, mesh: int, point: Array) -> Steps:
+        """The steps, with a NaN for eta if they are not valid."""
+        free, fixed = eqx.partition(self.params, eqx.is_inexact_array)
+        params = eqx.combine(ravel_pytree(free)[1](point), fixed)
+        steps, checks = sample(self.ansatz, params, model, mesh)
+        return steps._replace(eta=jnp.where(all_hold(checks), steps.eta, jnp.nan))
+
+    def sizes(self, model: AbstractModel) -> list[int]:
+        """The overlaps on each mesh."""
+        meshes = (partial(self.on_mesh, model, mesh) for mesh in MESHES)
+        return [jax.eval_shape(on_mesh, self.point).m.size for on_mesh in meshes]
+
+    def at(self, point: Array, rung: Array) -> "Sampled":
+        return Sampled(self.ansatz, self.params, point, rung)
+
+    def steps(self, model: AbstractModel, shift: Array) -> Steps:
+        size = max(self.sizes(model))
+
+        def padded(mesh: int, point: Array) -> Steps:
+            return self.on_mesh(model, mesh, point).padded(size)
+
+        return lax.switch(self.rung, [partial(padded, mesh) for mesh in MESHES], self.point + shift)
+
+    def moved(self, model: AbstractModel, shift: Array) -> "Sampled":
+        return self.at(self.point + shift, self.rung)
+
+    def reported(self, steps: Steps) -> Steps:
+        return distinct(steps)
+
+
 class _State(NamedTuple):
     best: Maximum
+    previous: Array
     history: History
     done: Array
 
@@ -39,38 +80,30 @@ def refine(
     search: Search,
     tol: Array,
     valid: Array,
-) -> Estimate:
-    """Solve `model` from `params`, unless it is not `valid`."""
-    free, fixed = eqx.partition(params, eqx.is_inexact_array)
-    start, unravel = ravel_pytree(free)
+) -> tuple[Estimate, tuple[Sampled, Sampled]]:
+    """Solve `model` from `params`, unless it is not `valid`; also, the last two maxima."""
+    start = ravel_pytree(eqx.filter(params, eqx.is_inexact_array))[0]
     if not 1 <= start.size <= MAX_PARAMETERS:
         raise ValueError(
             f"solve takes an ansatz with 1 to {MAX_PARAMETERS} floating-point parameters, "
             f"not {start.size}: use fit for more."
         )
-
-    def on_mesh(mesh: int, point: Array) -> Steps:
-        steps, checks = sample(ansatz, eqx.combine(unravel(point), fixed), model, mesh)
-        return steps._replace(eta=jnp.where(all_hold(checks), steps.eta, jnp.nan))
-
-    sizes = [jax.eval_shape(partial(on_mesh, mesh), start).m.size for mesh in MESHES]
+    family = Sampled(ansatz, params, start, jnp.zeros((), int))
+    sizes = family.sizes(model)
 
     def length(point: Array, shift: Array) -> Array:
         def shape(point: Array) -> Array:
-            steps = on_mesh(MESHES[0], point)
+            steps = family.on_mesh(model, MESHES[0], point)
             return jnp.log(jnp.append(steps.u + 1e-300, steps.delta))
 
         change = jnp.abs(shape(point + shift) - shape(point)).max()
         return jnp.maximum(change, (jnp.abs(shift) / (1 + jnp.abs(point))).max())
 
     def landscape(rung: Array) -> Landscape:
-        def padded(mesh: int, point: Array) -> Steps:
-            return on_mesh(mesh, point).padded(max(sizes))
-
         def steps(point: Array, shift: Array) -> Steps:
-            return lax.switch(rung, [partial(padded, mesh) for mesh in MESHES], point + shift)
+            return family.at(point, rung).steps(model, shift)
 
-        return Landscape(steps, jnp.add, length, jnp.ones(start.size, bool))
+        return Landscape(steps, jnp.add, length, family.in_use())
 
     def body(state: _State) -> _State:
         rung = state.history.known
@@ -80,21 +113,27 @@ def refine(
         history = recorded(state.history, model, steps, best)
         error = extrapolation.sampled_steps(history).gain_error
         known = error < 0.8 * tol * model.scale(best.value, steps.satisfiable)
-        return _State(best, history, ~best.converged | known | (rung == len(MESHES) - 1))
+        done = ~best.converged | known | (rung == len(MESHES) - 1)
+        return _State(best, state.best.point, history, done)
 
-    state = _State(nowhere(start, max(sizes)), History.empty(COLUMNS), ~valid)
-    best, history, _ = lax.while_loop(lambda state: ~state.done, body, state)
+    state = _State(nowhere(start, max(sizes)), start, History.empty(COLUMNS), ~valid)
+    best, previous, history, _ = lax.while_loop(lambda state: ~state.done, body, state)
 
-    chart, origin = partial(landscape(history.known - 1).steps, best.point), jnp.zeros_like(start)
+    families = family.at(best.point, history.known - 1), family.at(previous, history.known - 2)
+    chart, origin = partial(families[0].steps, model), jnp.zeros_like(start)
     finer = objective.evaluate(model, chart, origin, search.resolution.finer())
-    found = conclude(model, chart, best, finer, extrapolation.sampled_steps(history), tol)
+    limit = extrapolation.sampled_steps(history)
+    found = conclude(model, chart, best, finer, limit, tol)
     steps, smooth = distinct(chart(origin)), sizes[0] < sizes[-1]
     continuous = smooth & (steps.count > 4)
-    return Estimate(
+    estimate = Estimate(
         *found[:-1],
+        reach=reach(history, found[0], limit),
+        history=history,
         steps=steps,
         smooth=jnp.where(continuous, jnp.stack([0, steps.count - 1]), 0),
         phase=jnp.where(continuous, Continuous.SG_I, steps.count - 1),
         stable=jnp.array(False),
         result=found[-1],
     )
+    return estimate, families

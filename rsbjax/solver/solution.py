@@ -1,18 +1,45 @@
 """What `solve` returns."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from rsbjax._jax import is_concrete
+from rsbjax._checks import enforce, everywhere, require_float64
+from rsbjax._files import Place
+from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax._staged import stage
 from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.observables import stability
+from rsbjax.observables.order_parameter import OrderParameter
+from rsbjax.observables.overlaps import Overlaps
+from rsbjax.observables.stabilities import Stabilities, stabilities
+from rsbjax.parisi.cut import overlaps, triples
+from rsbjax.parisi.fields import Fields, tabulated
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import AbstractTerm, ParisiTerm
+from rsbjax.solver import storage
 from rsbjax.solver.codes import Outcome, Phase, Result
-from rsbjax.solver.order_parameter import OrderParameter
+from rsbjax.solver.estimate import Convergence
+from rsbjax.solver.refinement import refined
+from rsbjax.solver.settings import Settings, shape
+
+Value = TypeVar("Value")
+
+# At T = 0 a scaled replicon smaller than this has no sign.
+_MARGINAL = 1e-5
+
+
+@stage(heavy=True)
+def _term(model: AbstractModel, satisfiable: Array, resolution: Resolution) -> AbstractTerm:
+    return model.term(satisfiable, resolution)
 
 
 def _with_error(value: float, error: float) -> str:
@@ -47,11 +74,127 @@ class Solution(eqx.Module):
     stable: Array
     """Whether no replicon is negative and no admissible change of x(q) raises the free energy."""
     result: Result
+    convergence: Convergence
     model: AbstractModel
+    settings: Settings = eqx.field(static=True)
 
     @property
     def converged(self) -> Array:
         return self.result.code == Outcome.CONVERGED
+
+    def _remembered(self, name: str, compute: Callable[[], Value]) -> Value:
+        """A result that takes the PDEs to compute, kept unless it is being traced."""
+        if name not in vars(self):
+            self._check_solved()
+            if not self._has_state():
+                raise ValueError(
+                    "Exactly at capacity the state is only a limit: move alpha off it."
+                )
+            found = compute()
+            if not is_concrete((found, self)):
+                return found
+            vars(self)[name] = found
+        return vars(self)[name]
+
+    def _check_solved(self) -> None:
+        if self.free_energy.ndim:
+            raise ValueError("This is a batch of solutions: index it first, as in sol[0].")
+        if is_concrete(self.result) and not self.converged:
+            raise ValueError(f"This solve failed ({self.result}), so it has no state.")
+
+    def _has_state(self) -> bool:
+        return not is_concrete(self.opf) or bool(self.opf._steps.eta != 0)
+
+    def _has_fields(self) -> bool:
+        return self._has_state() and isinstance(self._term(), ParisiTerm)
+
+    def _resolution(self) -> Resolution:
+        return shape(self.settings.tol)[1]
+
+    def _finest(self) -> tuple[Steps, Array]:
+        """The steps that the state's functions come from, and their continuous stretch."""
+        model, opf, objective = frozen((self.model, self.opf, self.convergence.objective[-1]))
+
+        def compute() -> tuple[Steps, Array]:
+            if self.settings.ansatz != "FullRSB()":
+                return opf._steps, opf._smooth
+            return refined(model, opf._steps, opf._smooth, objective, self._resolution())
+
+        return self._remembered("_finest_steps", compute)
+
+    def _term(self) -> AbstractTerm:
+        arguments = frozen(self.model), self.opf._steps.satisfiable, self._resolution().finer()
+        return self._remembered("_finer_term", lambda: _term(*arguments))
+
+    @property
+    def overlaps(self) -> Overlaps:
+        """P(q): `.atoms`, `.density(q)`, and both divided by T under `.scaled`."""
+        return Overlaps(self.opf)
+
+    @property
+    def stabilities(self) -> Stabilities:
+        """rho(Delta): `.density(y)`, `.atoms`, `.gaps`, `.mean(fn)`, `.retrieval(m)`, `.basin()`."""
+        return self._remembered(
+            "_stabilities",
+            lambda: stabilities(self.model, self._finest()[0], self._resolution().finer()),
+        )
+
+    @property
+    def fields(self) -> Fields:
+        """The PPDE's solution for `opf.steps()`, which `spde` and `rsbjax.toolkit` take."""
+        return self._remembered(
+            "_fields",
+            lambda: without_derivative(
+                tabulated(self._term(), frozen(self.opf._steps), self.opf._overlaps), self.model
+            ),
+        )
+
+    def replicon(
+        self, q1: ArrayLike, q2: ArrayLike | None = None, q3: ArrayLike | None = None
+    ) -> Array:
+        """Györgyi's Eq. 7.30 times D(q2) D(q3): 1 without interactions, and negative if unstable.
+
+        The arguments broadcast, q2 and q3 default to q1, and neither may be below it. The result is
+        an eigenvalue where x(q) rises at all three.
+        """
+        q, checks = triples(q1, q2, q3)
+        enforce(checks)
+        steps, smooth = self._finest()
+        stretch = smooth, frozen(self.opf)._stretch()
+        found = stability.replicons(frozen(self.model), self._term(), steps, stretch, frozen(q))
+        valid = everywhere(checks) & self.converged
+        return without_derivative(jnp.where(valid, found, jnp.nan), (self.model, q))
+
+    @property
+    def at_eigenvalue(self) -> Array:
+        """De Almeida and Thouless's eigenvalue, Eq. 7.83: the replicon at q_ea, not scaled.
+
+        At T = 0 beyond capacity it is infinite, or NaN where the scaled one vanishes.
+        """
+        scaled, steps = self.replicon(self.q_ea), self.opf._steps
+        signless = steps.pinned & ((jnp.abs(scaled) < _MARGINAL) | (self.opf._smooth[1] > 0))
+        return jnp.where(signless, jnp.nan, scaled / (self.self_overlap - self.q_ea) ** 2)
+
+    def longitudinal_hessian(self, q1: ArrayLike, q2: ArrayLike | None = None) -> Array:
+        """The second derivative of f by beta x(q1) and beta x(q2), for each q1 and each q2.
+
+        q2 defaults to q1. In the satisfiable phase it is that of minus the entropy by x.
+        """
+        (q1, q2), checks = overlaps(q1=q1, q2=q1 if q2 is None else q2)
+        enforce(checks)
+        model, steps = frozen(self.model), self._finest()[0]
+        found = stability.hessian(model, self._term(), steps, *frozen((q1, q2)))
+        valid = jnp.logical_and.outer(*(check.holds for check in checks)) & self.converged
+        return without_derivative(jnp.where(valid, found, jnp.nan), (self.model, q1, q2))
+
+    def save(self, path: Place) -> None:
+        """Write a netCDF file that `rsbjax.load` reads. An existing file is replaced, or intact."""
+        if not is_concrete(self):
+            raise ValueError(
+                "A solution cannot be saved inside jit, vmap or grad: return it first."
+            )
+        self._check_solved()
+        storage.save(self, path)
 
     def __getitem__(self, index: Any) -> "Solution":
         """Part of a batch that `jax.vmap` made."""
@@ -89,3 +232,26 @@ class Solution(eqx.Module):
         }
         table = "\n".join(f"{name:<13} {text}" for name, text in rows.items())
         return f"{self.model.describe()}\n\n{table}"
+
+
+def load(path: Place, like: AbstractModel | None = None) -> Solution:
+    """Read a solution that `Solution.save` wrote.
+
+    Args:
+        path: The file.
+        like: For a model with a `Potential` of your own, a model with the same functions. Every
+            number, the potential's parameters included, still comes from the file.
+
+    Raises:
+        ValueError: If the file is damaged or is not a saved solution, or if `like` is missing or
+            has other functions.
+    """
+    require_float64()
+    if like is not None and not isinstance(like, AbstractModel):
+        raise ValueError(f"like must be a model such as Perceptron(alpha=3), not {like!r}.")
+    parts, tables = storage.read(path, like)
+    solution = Solution(**parts)
+    if tables:
+        tables |= {"_term": solution._term(), "_steps": solution.opf._steps}
+        solution._remembered("_fields", lambda: Fields(**tables))
+    return solution

@@ -1,7 +1,7 @@
 """The entry point: check the input, run the compiled solver, and raise if it failed."""
 
 import numbers
-from typing import Any, NoReturn
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,7 +11,7 @@ import optax
 from jax import Array
 
 from rsbjax._checks import all_hold, enforce, whole, with_array_leaves
-from rsbjax._jax import is_concrete, select
+from rsbjax._jax import frozen, is_concrete, select, without_derivative
 from rsbjax._staged import stage
 from rsbjax.ansatz import moves
 from rsbjax.ansatz.abstract import AbstractAnsatz, regime, sample
@@ -19,21 +19,18 @@ from rsbjax.ansatz.smooth import AbstractSmooth
 from rsbjax.ansatz.staircase import AbstractStaircase, FullRSB
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.models.abstract import AbstractModel, Observables, prepared
+from rsbjax.observables.order_parameter import OrderParameter
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.opf import StepOPF, to_steps
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver import ladder, sampled
 from rsbjax.solver.codes import Continuous, Outcome, Phase, Result
-from rsbjax.solver.estimate import Estimate
+from rsbjax.solver.derivatives import differentiable
+from rsbjax.solver.estimate import Convergence, Estimate
 from rsbjax.solver.maximise import NEWTON, Search, checked_optimizer
-from rsbjax.solver.order_parameter import OrderParameter
 from rsbjax.solver.progress import Goal
+from rsbjax.solver.settings import DEFAULT_TOL, LEAST_TOL, Settings, shape
 from rsbjax.solver.solution import Solution
-
-DEFAULT_TOL, LEAST_TOL = 1e-7, 1e-9
-
-# The two compiled shapes, as the most steps and the grid: for the default tol, and for less.
-_USUAL, _TIGHT = (32, Resolution(points=128)), (80, Resolution(points=176))
 
 _ADVICE = {
     Outcome.INVALID_INPUT: "The parameters are invalid.",
@@ -54,19 +51,6 @@ def _scalar(value: float) -> Array:
 def advice(result: Result) -> str:
     """What went wrong, and what to change."""
     return _ADVICE[Outcome(int(result))]
-
-
-@jax.custom_jvp
-def _constant(tree: Any) -> Any:
-    return tree
-
-
-@_constant.defjvp
-def _refuse(primals: Any, tangents: Any) -> NoReturn:
-    raise NotImplementedError(
-        "solve cannot be differentiated. The first derivative of the free energy is that of "
-        "free_energy(model, sol.opf.steps()), with the solution held fixed."
-    )
 
 
 def _given(init: Solution | StepOPF | None, model: AbstractModel, overlaps: int) -> Steps:
@@ -108,10 +92,12 @@ def _free_steps(
 ) -> tuple[Estimate, int]:
     """The estimate, and the number of overlaps to report."""
     restricted = not isinstance(ansatz, FullRSB)
-    most, resolution = _USUAL if tol >= DEFAULT_TOL and ansatz.k <= _USUAL[0] else _TIGHT
+    most, resolution = shape(tol, ansatz.k)
     k = ansatz.k if restricted else most
-    goal = Goal(_scalar(k), _scalar(restricted), _scalar(tol), _given(init, model, most + 1))
-    return ladder.climb(model, goal, search._replace(resolution=resolution), valid), k + 1
+    fixed = frozen(model)
+    goal = Goal(_scalar(k), _scalar(restricted), _scalar(tol), _given(init, fixed, most + 1))
+    found, families = ladder.climb(fixed, goal, search._replace(resolution=resolution), valid)
+    return differentiable(model, found, families, resolution), k + 1
 
 
 def _parametrised(
@@ -123,8 +109,9 @@ def _parametrised(
     valid: Array,
 ) -> tuple[Estimate, int]:
     """The same for an ansatz with parameters of its own. The true maximum says if it is stable."""
-    params = with_array_leaves(ansatz.init(model))
-    checks = sample(ansatz, params, model, sampled.MESHES[0])[1]
+    fixed = frozen(model)
+    params = with_array_leaves(ansatz.init(fixed))
+    checks = sample(ansatz, params, fixed, sampled.MESHES[0])[1]
     enforce(checks)
     if init is not None and not isinstance(ansatz, AbstractSmooth):
         raise ValueError("An ansatz of your own starts from its init method: leave out init=.")
@@ -135,11 +122,12 @@ def _parametrised(
     if isinstance(ansatz, AbstractSmooth):
         # These families contain every OPF with one step or none.
         contained = finite & (true.steps.count <= 2)
-        params = select(true.steps.count > 1, ansatz.near(true.steps), params)
+        params = select(true.steps.count > 1, ansatz.near(frozen(true.steps)), params)
 
-    search = search._replace(resolution=(_USUAL if tol >= DEFAULT_TOL else _TIGHT)[1])
+    search = search._replace(resolution=shape(tol)[1])
     wanted = valid & all_hold(checks) & ~contained
-    found = sampled.refine(model, ansatz, params, search, _scalar(tol), wanted)
+    found, families = sampled.refine(fixed, ansatz, params, search, _scalar(tol), wanted)
+    found = differentiable(model, found, families, search.resolution)
     gap = jnp.abs(found.objective - true.objective)
     reaches = (found.result == Outcome.CONVERGED) & (gap <= true.objective_error)
     reported, size = found.steps.m.size, max(overlaps, found.steps.m.size)
@@ -154,17 +142,39 @@ def _admitted(model: AbstractModel) -> tuple[Array, list[Any]]:
     return all_hold(checks), checks
 
 
+def _unless(good: Array, tree: Any) -> Any:
+    """`tree`, or NaN for each of its numbers; as a sum, so that a NaN derivative stays one."""
+    mark = jnp.where(good, 0.0, jnp.nan)
+    return jax.tree.map(lambda a: a + mark if eqx.is_inexact_array(a) else a, tree)
+
+
 @stage(heavy=False)
 def _report(found: Estimate, valid: Array) -> tuple:
-    """The fields of a `Solution`, with NaN in place of every number of a failed solve."""
+    """Whether the solve succeeded, and the fields of a `Solution` that have no derivative."""
     result = jnp.where(valid, found.result, Outcome.INVALID_INPUT)
-    good = result == Outcome.CONVERGED
-    values, errors, steps = jax.tree.map(
-        lambda a: jnp.where(good, a, jnp.nan) if eqx.is_inexact_array(a) else a,
-        (found.values, found.errors, found.steps),
+    good, history = result == Outcome.CONVERGED, found.history
+    rows = good & (jnp.arange(history.steps.size)[::-1] < history.known)
+    values = jnp.stack(found.values)
+    numbers = jnp.where(jnp.isinf(values), values, history.numbers)
+    convergence = _unless(
+        rows, Convergence(history.steps, Observables(*numbers.T), history.objective)
     )
     phase = Phase(jnp.where(good, found.phase, Continuous.NONE))
-    return values, errors, steps, phase, good & found.stable, Result(result)
+    return (
+        good,
+        (_unless(good, found.errors), convergence),
+        phase,
+        good & found.stable,
+        Result(result),
+    )
+
+
+_marked = stage(heavy=False)(_unless)
+
+
+def _name(ansatz: AbstractAnsatz) -> str:
+    built_in = isinstance(ansatz, AbstractStaircase | AbstractSmooth)
+    return repr(ansatz) if built_in else type(ansatz).__name__
 
 
 def solve(
@@ -180,7 +190,7 @@ def solve(
     """Maximise the model's free energy over the order parameter x(q).
 
     Args:
-        model: What to solve. It may be traced by `jax.jit` or `jax.vmap`.
+        model: What to solve. It may be traced by `jax.jit`, `vmap`, `grad`, `jacfwd` or `hessian`.
         ansatz: The family of x(q). The default is unrestricted, and finds the phase itself.
         tol: A bound, from 1e-9 up, on the error of f relative to max(1, |f|). For perceptrons
             |f - alpha <V>| replaces |f| where it is smaller. In the satisfiable phase it bounds the
@@ -201,20 +211,25 @@ def solve(
         raise ValueError(f"ansatz must be an instance such as RS() or KRSB(1), not {ansatz!r}.")
     if not (isinstance(tol, numbers.Real) and LEAST_TOL <= float(tol) < 1):
         raise ValueError(f"tol must be a number from {LEAST_TOL:g} up to 1, not {tol!r}.")
+    max_steps = whole("max_steps", max_steps, 1, 10**9)
+    settings = Settings(
+        _name(ansatz), float(tol), max_steps, "default" if optimizer is None else "custom"
+    )
     optimizer = NEWTON if optimizer is None else checked_optimizer(optimizer)
-    search = Search(Resolution(), optimizer, _scalar(whole("max_steps", max_steps, 1, 10**9)))
-    arrays, rest = eqx.partition((model, ansatz), eqx.is_inexact_array)
-    model, ansatz = eqx.combine(_constant(arrays), rest)
-    valid, checks = _admitted(model)
+    search = Search(Resolution(), optimizer, _scalar(max_steps))
+    valid, checks = _admitted(frozen(model))
     if throw:
         enforce(checks)
 
+    arguments = frozen(init), search, settings.tol, valid
     if isinstance(ansatz, AbstractStaircase):
-        found, overlaps = _free_steps(model, ansatz, init, search, float(tol), valid)
+        found, overlaps = _free_steps(model, ansatz, *arguments)
     else:
-        found, overlaps = _parametrised(model, ansatz, init, search, float(tol), valid)
-    values, errors, steps, phase, stable, result = _report(found, valid)
+        found, overlaps = _parametrised(model, frozen(ansatz), *arguments)
+    good, constants, phase, stable, result = _report(frozen(found), valid)
     if throw and is_concrete(result) and int(result) != Outcome.CONVERGED:
         raise ConvergenceError(advice(result))
+    values, steps = without_derivative(_marked(good, (found.values, found.steps)), ansatz)
+    errors, convergence = without_derivative(constants, (model, ansatz))
     opf = OrderParameter(values.q_min, values.q_ea, steps, found.smooth, overlaps)
-    return Solution(*values, Observables(*errors), opf, phase, stable, result, model)
+    return Solution(*values, errors, opf, phase, stable, result, convergence, model, settings)

@@ -5,18 +5,22 @@ from jax import Array
 
 from rsbjax._jax import select
 from rsbjax._staged import stage
-from rsbjax.ansatz import moves
+from rsbjax.ansatz import chart, moves
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.solver import extrapolation
 from rsbjax.solver.codes import Continuous, Outcome
-from rsbjax.solver.estimate import COLUMNS, Estimate, conclude
-from rsbjax.solver.extrapolation import Limit
+from rsbjax.solver.estimate import COLUMNS, Estimate, conclude, reach
+from rsbjax.solver.extrapolation import History, Limit
 from rsbjax.solver.maximise import NOISE
 from rsbjax.solver.progress import Goal, Progress, Start
+from rsbjax.solver.sensitivity import FreeSteps
 from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
 
 # An overlap with a small negative replicon moves by less than this times the replicon times u.
 _SPREAD = 20
+
+Summary = tuple[Estimate, tuple[FreeSteps, FreeSteps]]
+"""The estimate, and the families of the highest two rungs."""
 
 
 def _remainder(state: Progress, goal: Goal, verdict: Verdict) -> Limit:
@@ -61,11 +65,12 @@ def _at_capacity(model: AbstractModel, overlaps: int) -> Estimate:
     steps = moves.replica_symmetric(overlaps, zero, zero + 1, yes)
     values, errors = model.observables(steps, zero + jnp.inf, zero), Observables(*[zero] * COLUMNS)
     codes = jnp.zeros(2, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
-    return Estimate(values, errors, zero + jnp.inf, zero, steps, *codes)
+    past = jnp.zeros(COLUMNS), History.empty(COLUMNS)
+    return Estimate(values, errors, zero + jnp.inf, zero, *past, steps, *codes)
 
 
 @stage(heavy=False)
-def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array) -> Estimate:
+def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array) -> Summary:
     """Values and errors of the highest rung or of the rungs' limit, or else those at capacity."""
     steps, best = rung = state.rung
     verdict = judge(steps, state.survey, best.replicon)
@@ -86,10 +91,14 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     missing = verdict.incomplete & ~goal.restricted
     found = Estimate(
         *(values, errors, objective, objective_error),
+        reach=reach(state.history, values, limit),
+        history=state.history,
         steps=steps,
         smooth=jnp.where(continuous, jnp.stack(unstable_stretch(steps, best.replicon)), 0),
         phase=jnp.where(goal.restricted, steps.count - 1, verdict.phase),
         stable=verdict.optimal | ~goal.restricted,
         result=jnp.where(stalled | missing, Outcome.NO_MAXIMUM, outcome),
     )
-    return select(critical, _at_capacity(model, steps.m.size), found)
+    previous = FreeSteps(chart.coordinates_of(state.previous), chart.frame_of(state.previous))
+    families = FreeSteps(best.point, chart.frame_of(steps)), previous
+    return select(critical, _at_capacity(model, steps.m.size), found), families

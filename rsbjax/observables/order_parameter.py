@@ -1,12 +1,13 @@
 """A solution's order parameter function."""
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from rsbjax._checks import real
-from rsbjax._jax import is_concrete
+from rsbjax._jax import is_concrete, monotone_cubic
 from rsbjax.ansatz.moves import smooth_height
 from rsbjax.ansatz.smooth import depth
 from rsbjax.parisi.opf import StepOPF, from_steps
@@ -30,13 +31,30 @@ class OrderParameter(eqx.Module):
             raise ValueError("This is a batch of solutions: index it first, as in sol[0].opf.")
         return self._steps
 
+    def _cell(self, u: Array) -> Array:
+        steps = self._single()
+        return jnp.clip((steps.u < u[..., None]).sum(-1) - 1, 0, jnp.maximum(steps.count - 2, 0))
+
+    def _continuous(self, u: Array) -> Array:
+        return (self._cell(u) >= self._smooth[0]) & (self._cell(u) < self._smooth[1])
+
+    def _interpolated(self, u: Array) -> Array:
+        """m of the continuous part, kept between the plateaus that adjoin it."""
+        steps, (first, last) = self._steps, self._smooth
+        m = smooth_height(steps, first, last, jnp.log(jnp.maximum(u, 1e-300)), monotone_cubic)
+        return jnp.clip(m, steps.m[last], jnp.where(first > 0, steps.m[first - 1], jnp.inf))
+
+    @jax.jit
     def _height(self, u: Array) -> Array:
         """m between q_min and q_ea."""
-        steps, (first, last) = self._single(), self._smooth
-        cell = jnp.clip((steps.u < u[..., None]).sum(-1) - 1, 0, jnp.maximum(steps.count - 2, 0))
-        smooth = smooth_height(steps, first, last, jnp.log(jnp.maximum(u, 1e-300)))
-        m = jnp.where((cell >= first) & (cell < last), smooth, steps.m[cell])
+        m = jnp.where(self._continuous(u), self._interpolated(u), self._steps.m[self._cell(u)])
         return m + 0 * (u + self.q_min)
+
+    def _stretch(self) -> Array:
+        """The least and the greatest q of the continuous part."""
+        steps, (first, last) = self._steps, self._smooth
+        lowest = jnp.where(last == steps.count - 1, self.q_min, 1 - steps.u[last])
+        return jnp.stack([lowest, jnp.where(first == 0, self.q_ea, 1 - steps.u[first])])
 
     def _scaled(self, q: ArrayLike, factor: Array, top: ArrayLike) -> Array:
         q = real("q", q)

@@ -1,0 +1,73 @@
+"""The perceptron as T and alpha grow together: Györgyi's section VII A 8."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from rsbjax._checks import Check, real
+from rsbjax.models.perceptron import AbstractPerceptron
+from rsbjax.models.potentials import AbstractPotential, Power
+from rsbjax.models.synapses import Spherical
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.small_field import SmallFieldTerm
+
+
+class HighTemperaturePerceptron(AbstractPerceptron):
+    """The limit of `Perceptron` at large T, with gamma = alpha / T^2 held fixed.
+
+    Its free energy is phi_1 = (f - alpha <V>) / T of Eq. 7.54b, its energy is
+    eps_1 = T (eps - <V>), and its entropy is s_0. In the order parameter, beta is 1.
+    """
+
+    gamma: Array
+    kappa: Array
+    potential: AbstractPotential
+
+    def __init__(
+        self,
+        gamma: ArrayLike,
+        kappa: ArrayLike = 0.0,
+        *,
+        potential: AbstractPotential | None = None,
+    ) -> None:
+        self.gamma, self.kappa = real("gamma", gamma), real("kappa", kappa)
+        self.potential = Power(0) if potential is None else potential
+
+    @property
+    def T(self) -> Array:
+        return jnp.ones(())
+
+    @property
+    def load(self) -> Array:
+        return self.gamma
+
+    @property
+    def synapses(self) -> Spherical:
+        return Spherical()
+
+    def _ranges(self) -> list[Check]:
+        sentence = "gamma must be positive and finite, not {}."
+        return [Check(jnp.isfinite(self.gamma) & (self.gamma > 0), sentence, self.gamma)]
+
+    def describe(self) -> str:
+        return (
+            f"Spherical perceptron at high T: gamma = {float(self.gamma):.12g}, "
+            f"kappa = {float(self.kappa):.12g}\n"
+            f"V(y) = {self.potential.describe()}\n"
+            "Free energy phi_1 and entropy s_0 per synapse, energy eps_1 per pattern"
+        )
+
+    def overload(self) -> Array:
+        return jnp.ones(())
+
+    def symmetric_at_capacity(self) -> Array:
+        return jnp.array(False)
+
+    def term(self, satisfiable: Array, resolution: Resolution) -> SmallFieldTerm:
+        return SmallFieldTerm(self._boundary(jnp.array(False)), resolution)
+
+    def admits(self, satisfiable: Array) -> list[Check]:
+        return []
+
+    def scale(self, objective: Array, satisfiable: Array) -> Array:
+        return jnp.maximum(1.0, jnp.abs(objective))

@@ -1,0 +1,1 @@
+"""What a solved state tells beyond its few numbers."""

@@ -1,0 +1,84 @@
+"""A term at any overlaps, by cutting its steps there, which changes nothing else."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._checks import Check, real
+from rsbjax._jax import blocks, in_blocks
+from rsbjax._staged import stage
+from rsbjax.parisi.steps import Steps, make_steps
+from rsbjax.parisi.term import AbstractExpansion, AbstractTerm
+
+CUTS = 96
+"""The overlaps that one pass takes. One compiled shape serves all, as unused cuts cost nothing."""
+
+# The closest that a cut comes to q = 1, where the grid could not follow, and to the origin.
+_TOP, _BOTTOM = 1e-11, 1e-12
+
+
+class Cut(NamedTuple):
+    """Steps with more nodes, and a term's expansion on them."""
+
+    steps: Steps
+    expansion: AbstractExpansion
+    nodes: Array
+    """The node of each overlap that was asked for."""
+    own: Array
+    """The node of each overlap of the uncut steps."""
+
+
+def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
+    own, top = steps.u[jnp.minimum(jnp.arange(steps.m.size), steps.count - 1)], steps.u[0]
+    u = jnp.where(1 - q < _TOP, jnp.minimum(top, _TOP), jnp.minimum(1 - q, 1 - _BOTTOM))
+    nearest = own[jnp.argmin(jnp.abs(u[:, None] - own), axis=1)]
+    u = jnp.where(jnp.abs(u - nearest) < 1e-15, nearest, u)
+    merged = jnp.unique(jnp.append(own, u), size=own.size + u.size, fill_value=2.0)
+    heights = jnp.append(1 / steps.T, steps.m)
+    m = heights[jnp.minimum((own <= merged[:, None]).sum(1), steps.count)]
+    eta = jnp.where(merged[0] < top, merged[0] * heights[0], steps.eta)
+    divided = make_steps(merged, m, (merged < 2).sum(), eta, steps.T, steps.satisfiable)
+    return divided, *((merged < a[:, None]).sum(1) for a in (u, own))
+
+
+@stage(heavy=True)
+def _expanded(term: AbstractTerm, steps: Steps, q: Array) -> Cut:
+    steps, *nodes = _divided(steps, q)
+    return Cut(steps, term.expand(steps, 1), *nodes)
+
+
+def cut(term: AbstractTerm, steps: Steps, q: Array) -> Cut:
+    """Cut at up to `CUTS` overlaps, which are moved into [0, 1] if they lie outside."""
+    flat = jnp.nan_to_num(q).ravel()
+    found = _expanded(term, steps, jnp.pad(flat, (0, CUTS - flat.size), mode="edge"))
+    return found._replace(nodes=found.nodes[: flat.size].reshape(q.shape))
+
+
+def pointwise(function: Callable[[Array], Array], q: Array) -> Array:
+    """Apply a function of `[argument, point]`, with `CUTS` elements, to `q[argument, ...]`."""
+    return in_blocks(function, q, CUTS // len(q), axis=1)
+
+
+def pairwise(function: Callable[[Array], Array], first: Array, second: Array) -> Array:
+    """The same for a function that returns the matrix between the two rows of its argument."""
+    rows, columns = (blocks(q.ravel(), CUTS // 2) for q in (first, second))
+    found = jnp.block([[function(jnp.stack([a, b])) for b in columns] for a in rows])
+    return found[: first.size, : second.size].reshape(first.shape + second.shape)
+
+
+def overlaps(**given: object) -> tuple[list[Array], list[Check]]:
+    """Users' overlaps as arrays, and the condition on each."""
+    arrays = {name: real(name, value) for name, value in given.items()}
+    sentence = "{} must lie between 0 and 1, not {{}}."
+    checks = [Check((q >= 0) & (q <= 1), sentence.format(name), q) for name, q in arrays.items()]
+    return list(arrays.values()), checks
+
+
+def triples(q1: object, q2: object, q3: object) -> tuple[Array, list[Check]]:
+    """The broadcast arguments of a replicon, stacked; q2 and q3 default to q1."""
+    q, checks = overlaps(q1=q1, q2=q1 if q2 is None else q2, q3=q1 if q3 is None else q3)
+    stacked = jnp.stack(jnp.broadcast_arrays(*q))
+    sentence = "q1 must not exceed q2 or q3, but is {}."
+    return stacked, [*checks, Check((stacked[0] <= stacked[1:]).all(0), sentence, stacked[0])]

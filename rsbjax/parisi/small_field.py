@@ -1,0 +1,154 @@
+"""Parisi's term to second order in a small boundary function: Györgyi's section VI E.
+
+That order is -(1/2) of the integral of x(q) dW(q), where W(q) is the mean of V(y1) V(y2) over unit
+Gaussians of correlation q. With a = (y1 + y2) / 2 and d = (y1 - y2) / 2, which are independent,
+W(1) - W(q) is half the mean of (V(a + d) - V(a - d))^2. The mean over a is analytic in q, so it is
+tabulated once as a Chebyshev series; all that is singular at q = 1 comes from the Gaussian of d.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rsbjax._integrate import gauss_legendre, tanh_sinh
+from rsbjax._jax import displacement
+from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.distribution import AbstractDistribution, Gaussian
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import AbstractExpansion, AbstractTerm
+
+_DEGREE = 24
+_ANGLES = np.pi * (np.arange(_DEGREE) + 0.5) / _DEGREE
+_TO_SERIES = np.cos(_ANGLES[:, None] * np.arange(_DEGREE)) * (1 + np.sign(np.arange(_DEGREE)))
+_NARROWEST = 1e-7
+
+
+class _Table(NamedTuple):
+    d: Array
+    series: Array
+    """For each d, its weight times the mean over a, in Chebyshev polynomials of 2 q - 1."""
+
+    def drop(self, u: Array) -> Array:
+        """W(1) - W(q) at each u = 1 - q."""
+        polynomials = [jnp.ones_like(u), 1 - 2 * u]
+        while len(polynomials) < _DEGREE:
+            polynomials.append((2 - 4 * u) * polynomials[-1] - polynomials[-2])
+        means = self.series @ jnp.stack(polynomials)
+        return (means * jnp.exp(-(self.d[:, None] ** 2) / u)).sum(0) * lax.rsqrt(jnp.pi * u)
+
+    def profile(self, u: Array) -> Array:
+        """`drop` and its first two derivatives, which are W' and -W''."""
+        u, one = lax.stop_gradient(u), jnp.ones_like(u)
+        (value, slope), (_, bend) = jax.jvp(
+            lambda u: jax.jvp(self.drop, (u,), (one,)), (u,), (one,)
+        )
+        return jnp.stack([value, slope, bend])
+
+
+def _tabulate(boundary: Boundary, resolution: Resolution) -> _Table:
+    points, reach = boundary.breakpoints, resolution.reach
+    upper, lower = np.triu_indices(points.size, 1)
+    scales = np.concatenate([[0], np.geomspace(_NARROWEST, 0.4, 18), np.linspace(0.8, reach, 10)])
+    kinks = jnp.minimum((points[lower] - points[upper]) / 2, reach)
+    d, d_weight = gauss_legendre(jnp.sort(jnp.append(scales, kinks)), resolution.nodes + 4)
+    variances = (3 + np.cos(_ANGLES)) / 4
+
+    def mean_over_a(d: Array) -> Array:
+        edges = jnp.sort(jnp.concatenate([points - d, points + d, boundary.span(reach)]))
+        a, weight = tanh_sinh(edges, resolution.points)
+        square = weight * (boundary(a + d) - boundary(a - d)) ** 2
+        return (
+            square @ jnp.exp(-(a[:, None] ** 2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
+        )
+
+    means = lax.map(mean_over_a, d, batch_size=resolution.nodes + 4)
+    return _Table(d, d_weight[:, None] * means @ _TO_SERIES / _DEGREE)
+
+
+def _term(profile: Array, steps: Steps) -> Array:
+    shift = displacement(steps.u)
+    drop = profile[0] + shift * (profile[1] + shift * profile[2] / 2)
+    return -(drop[0] / steps.T + steps.m @ jnp.diff(drop)) / 2
+
+
+class _Expansion(AbstractExpansion):
+    u: Array
+    data: Array
+
+    def data_of(self, term: "SmallFieldTerm", T: Array) -> Array:
+        return _tabulate(term.boundary, term.resolution).profile(self.u)
+
+    def inputs(self, data: Array, strength: Array, steps: Steps) -> Array:
+        return strength**2 * _term(data, steps)
+
+    def linear(self, inputs: Array) -> Array:
+        return inputs
+
+    def remainder(self, jacobian: Array) -> Array:
+        return jnp.zeros(jacobian.shape * 2)
+
+    def squares(self) -> tuple[Array, Array]:
+        return self.data[1], -self.data[2]
+
+    def replicons(self, nodes: Array) -> Array:
+        return -self.data[2, nodes[0]]
+
+    def second_variation(self, rows: Array, columns: Array) -> Array:
+        return jnp.zeros((rows.size, columns.size))
+
+
+class SmallFieldTerm(AbstractTerm):
+    """The part of f(0, 0) that is of second order in the boundary function; T > 0 only."""
+
+    boundary: Boundary
+    resolution: Resolution = eqx.field(static=True)
+    _table: _Table
+
+    def __init__(self, boundary: Boundary, resolution: Resolution) -> None:
+        self.boundary, self.resolution = boundary, resolution
+        self._table = _tabulate(boundary, resolution)
+
+    def value(self, steps: Steps) -> Array:
+        return _term(self._table.profile(steps.u), steps)
+
+    def expand(self, steps: Steps, order: int) -> AbstractExpansion:
+        return _Expansion(steps.u, self._table.profile(steps.u))
+
+    def distribution(self, steps: Steps) -> AbstractDistribution:
+        return Gaussian(self.boundary.breakpoints, _FirstOrder(self.boundary, steps))
+
+
+class _FirstOrder(AbstractDistribution):
+    """Eq. 7.62b, integrated by parts: G(y) times the mean of V over the other replicas, less V."""
+
+    boundary: Boundary
+    steps: Steps
+
+    @property
+    def breakpoints(self) -> Array:
+        return self.boundary.breakpoints
+
+    @property
+    def edges(self) -> Array:
+        return Gaussian(self.breakpoints).edges
+
+    def density(self, y: Array) -> Array:
+        steps, points, span = self.steps, self.boundary.breakpoints, np.array([-12.0, 12.0])
+        jumps = -jnp.diff(steps.m, prepend=1 / steps.T)
+
+        def add(node: Array, total: Array) -> Array:
+            u = steps.u[node]
+            centre, width = (1 - u) * y[:, None], jnp.sqrt(u * (2 - u))
+            kinks = jnp.clip((points - centre) / width, *span)
+            fixed = jnp.broadcast_to(np.append(span, 0.0), (y.size, 3))
+            z, weight = tanh_sinh(jnp.sort(jnp.concatenate([kinks, fixed], axis=1)), 96)
+            mean = (weight * jax.scipy.stats.norm.pdf(z) * self.boundary(centre + width * z)).sum(1)
+            return total + jumps[node] * mean
+
+        excess = lax.fori_loop(0, steps.count, add, -self.boundary(y) / steps.T)
+        return jax.scipy.stats.norm.pdf(y) * excess

@@ -1,0 +1,183 @@
+"""Pictures of a solution. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+Further keywords, such as `label` and `color`, go to Matplotlib's `plot`.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rsbjax.models.abstract import Observables
+from rsbjax.parisi.fields import Fields, spde
+from rsbjax.solver.solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+__all__ = ["convergence", "fields", "opf", "replicons", "stabilities", "summary"]
+
+_FIELDS = {"f": "$f$", "m": "$m$", "chi": r"$\chi$", "P": "$P$"}
+_MOST_CURVES = 8
+
+
+def _axes(ax: "Axes | None", x: str, y: str) -> "Axes":
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(5, 3.6), layout="constrained")[1]
+    ax.set(xlabel=x, ylabel=y)
+    return ax
+
+
+def _checked(solution: Solution) -> Solution:
+    if not isinstance(solution, Solution):
+        raise ValueError(f"This plot takes a Solution, not {type(solution).__name__}.")
+    solution._check_solved()
+    return solution
+
+
+def _support(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """The overlaps at which x(q) jumps, and points across its continuous part."""
+    lowest, highest = np.asarray(solution.opf._stretch())
+    inside = lowest + (highest - lowest) * np.sin(np.linspace(0, np.pi / 2, 200)[1:-1]) ** 2
+    return np.asarray(solution.overlaps.scaled.atoms.positions), inside[: 200 * (highest > lowest)]
+
+
+def opf(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
+    """x(q); at T = 0 beyond capacity, beta x(q), cut off where it diverges."""
+    order, cold = _checked(solution).opf, bool(solution.opf._steps.pinned)
+    ax = _axes(ax, "$q$", r"$\beta x(q)$" if cold else "$x(q)$")
+    jumps, inside = _support(solution)
+    q = np.unique(np.clip(np.concatenate([[0, 1], jumps - 1e-12, jumps + 1e-12, inside]), 0, 1))
+    height = np.asarray(order.beta_x(q) if cold else order.x(q))
+    if cold:
+        top = max(2 * float(order.beta_x(1 - 0.05 * (1 - solution.q_min) - 1e-12)), 1.0)
+        height = np.minimum(height, 1e3 * top)
+        top = max(top, ax.get_ylim()[1]) if ax.lines else top
+        ax.set_ylim(-0.04 * top, top)
+    ax.plot(q, height, **style)
+    return ax
+
+
+def stabilities(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
+    """rho(Delta), with gaps shaded, and each atom as a stem as high as its weight.
+
+    For the high-temperature limit, whose rho is Gaussian, it is the correction rho_1.
+    """
+    rho = _checked(solution).stabilities
+    corrected = rho._distribution.correction() is not None
+    rho = rho.correction if corrected else rho
+    ax = _axes(ax, r"$\Delta$", r"$\rho_1(\Delta)$" if corrected else r"$\rho(\Delta)$")
+    nodes, weights = np.ravel(rho._rule.nodes), np.abs(np.ravel(rho._rule.weights))
+    span = np.quantile(nodes, [3e-4, 1 - 3e-4], weights=weights, method="inverted_cdf") + [
+        -0.3,
+        0.3,
+    ]
+    gaps = np.clip(rho.gaps, *span)
+    sharp = np.append(gaps, rho._distribution.breakpoints)
+    near = np.append(-1, 1)[:, None] * np.geomspace(1e-9, 0.05, 24)
+    y = np.unique(np.clip(np.append(np.linspace(*span, 400), sharp[:, None] + near.ravel()), *span))
+    density = np.asarray(rho.density(y))
+    (line,) = ax.plot(y, density, **style)
+    colour, (positions, masses) = line.get_color(), rho.atoms
+    for lower, upper in gaps:
+        ax.axvspan(lower, upper, color=colour, alpha=0.1, linewidth=0)
+    for position, mass in zip(positions.tolist(), masses.tolist(), strict=True):
+        ax.plot([position] * 2, [0, mass], color=colour, linewidth=2.5, marker="^", markevery=[1])
+        ax.annotate(
+            f"weight {mass:.3g}", (position, mass), (-6, 4), textcoords="offset points", ha="right"
+        )
+    # A peak that is narrower than a line must not flatten the rest.
+    broad = np.abs(y[:, None] - sharp).min(1) > 0.01
+    top = 2 * max(density[broad].max(), *masses.tolist(), 0)
+    if density.max() > top:
+        ax.set_ylim(-0.04 * top, top)
+    return ax
+
+
+def fields(
+    source: Solution | Fields, name: str = "m", *, ax: "Axes | None" = None, **style: Any
+) -> "Axes":
+    """The field "f", "m", "chi" or "P" against y, at up to eight of the overlaps."""
+    from matplotlib import colormaps
+
+    if name not in _FIELDS:
+        raise ValueError(f"name must be one of {list(_FIELDS)}, not {name!r}.")
+    found = source if isinstance(source, Fields) else _checked(source).fields
+    ax = _axes(ax, "$y$", _FIELDS[name])
+    table = np.asarray(spde(found) if name == "P" else getattr(found, name))
+    q, rows = np.unique(found.q, return_index=True)
+    chosen = np.unique(np.linspace(0, q.size - 1, _MOST_CURVES).round().astype(int))
+    kinks = np.append(found._term.boundary.breakpoints, 0)
+    y = np.linspace(kinks.min() - 3.5, kinks.max() + 3, 801) + 1e-4
+    curves = np.asarray(found.interpolate(table, y))
+    for shade, index in zip(np.linspace(0, 0.85, chosen.size), chosen, strict=True):
+        own = {"color": colormaps["viridis"](shade), "label": f"q = {q[index]:.5g}"}
+        ax.plot(y, curves[rows[index]], **own | style)
+    ax.legend(fontsize="small", frameon=False)
+    return ax
+
+
+def replicons(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
+    """The scaled replicons lambda(q, q, q) and lambda(q, q_ea, q_ea), where x(q) rises."""
+    ax = _axes(ax, "$q$", r"$D(q_2)\,D(q_3)\,\lambda(q, q_2, q_3)$")
+    jumps, inside = _support(_checked(solution))
+    q = np.append(jumps, inside[::7])
+    ax.axhline(0, color="0.7", linewidth=0.8)
+    for upper, label, marker in (
+        (q, "$q_2 = q_3 = q$", "o"),
+        (solution.q_ea, "$q_2 = q_3 = q_{EA}$", "x"),
+    ):
+        values = np.asarray(solution.replicon(q, upper, upper))
+        (line,) = ax.plot(q[jumps.size :], values[jumps.size :], **style)
+        ax.plot(jumps, values[: jumps.size], marker, color=line.get_color(), label=label)
+    for position in jumps[np.isneginf(values[: jumps.size])]:
+        ax.plot(position, 0.03, "kv", transform=ax.get_xaxis_transform(), label=r"$-\infty$")
+        ax.update_datalim([(position, 0)])
+    ax.legend(fontsize="small", frameon=False)
+    return ax
+
+
+def convergence(
+    solution: Solution, name: str | None = None, *, ax: "Axes | None" = None, **style: Any
+) -> "Axes":
+    """How far the solutions with k steps lie from one of the results, and that result's error.
+
+    By default that is the free energy, or in the satisfiable phase the entropy.
+    """
+    past = _checked(solution).convergence
+    name = name or ("entropy" if solution.opf._steps.satisfiable else "free_energy")
+    if name not in Observables._fields:
+        raise ValueError(f"name must be one of {list(Observables._fields)}, not {name!r}.")
+    value, error = float(getattr(solution, name)), float(getattr(solution.error, name))
+    if error == 0:
+        raise ValueError(f"{name} is exactly {value:g} here, so nothing converges.")
+    ax = _axes(ax, "steps $k$", f"distance from the reported {name.replace('_', ' ')}")
+    k, distance = np.asarray(past.steps), np.abs(np.asarray(getattr(past.values, name)) - value)
+    (line,) = ax.plot(k + 0.5, np.maximum(distance, error / 100), **{"marker": "o"} | style)
+    ax.axhline(error, color=line.get_color(), linestyle=":", label="reported error")
+    ax.set(xscale="log", yscale="log")
+    k = k[np.isfinite(k)]
+    ax.set_xticks(k + 0.5, [f"{count:g}" for count in k])
+    ax.set_xticks([], minor=True)
+    ax.legend(fontsize="small", frameon=False)
+    return ax
+
+
+def summary(solution: Solution, *, figure: "Figure | None" = None) -> "Figure":
+    """The order parameter, the stabilities, the replicons and the convergence, in one figure."""
+    _checked(solution)
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    figure.set(size_inches=(9, 6.6), layout_engine="constrained")
+    plots = (opf, stabilities, replicons, convergence) if solution._has_state() else (opf,)
+    for ax, draw in zip(
+        figure.subplots(2, 2).flat if plots[1:] else [figure.subplots()], plots, strict=True
+    ):
+        draw(solution, ax=ax)
+    model, potential = solution.model.describe().splitlines()[:2]
+    figure.suptitle(f"{model}\n{potential}; phase {solution.phase}", parse_math=False, usetex=False)
+    return figure

@@ -1,0 +1,196 @@
+"""The rules that let JAX differentiate a solution, which is found with the model held constant.
+
+First derivatives are implicit. Second ones are central differences of those along the maximum's own
+tangent, so they need no further solve, and keep to one branch. A third derivative is NaN.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+from rsbjax._jax import frozen, is_concrete, select, undefined_where, without_derivative
+from rsbjax._staged import perhaps, repeat, stage
+from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.parisi.grid import Resolution
+from rsbjax.solver.codes import Outcome
+from rsbjax.solver.estimate import COLUMNS, Estimate
+from rsbjax.solver.sensitivity import (
+    AbstractFamily,
+    one_sided,
+    outputs,
+    parameters,
+    sensitivity,
+    with_parameters,
+)
+
+MAX_PARAMETERS = 1000
+
+# The step of a central difference, as the largest relative change that it makes.
+_STEP = 5e-4
+
+
+class _Problem(NamedTuple):
+    model: AbstractModel
+    found: Estimate
+    families: tuple[AbstractFamily, AbstractFamily]
+    """Around the finest maximum and the one before it."""
+    resolution: Resolution
+
+
+class _Masks(NamedTuple):
+    rows: Array
+    """The outputs that have no derivative."""
+    columns: Array
+    """The parameters by which there is none."""
+    reach: Array
+    """The factor on the last two maxima's difference that extrapolates each output."""
+
+
+@stage(heavy=False)
+def _masks(model: AbstractModel, found: Estimate) -> _Masks:
+    values = found.values._replace(
+        eta=jnp.where(found.errors.eta < found.values.eta / 2, found.values.eta, jnp.nan)
+    )
+    rows = ~jnp.isfinite(outputs(values, found.steps))
+    rows |= (found.result != Outcome.CONVERGED) | ~jnp.isfinite(found.objective)
+    return _Masks(rows, one_sided(model), jnp.pad(found.reach, (0, rows.size - COLUMNS)))
+
+
+@stage(heavy=False)
+def _usable(derivative: Array, masks: _Masks) -> Array:
+    """`derivative[output, parameter, ...]` with arbitrary numbers where there is none.
+
+    Those are finite and never cancel, so that `undefined_where` sees every use of them.
+    """
+    trailing = (..., *[None] * (derivative.ndim - 2))
+    undefined = (masks.rows[:, None] | masks.columns)[trailing]
+    filler = 2 + np.cos(np.arange(derivative.size) ** 2).reshape(derivative.shape)
+    return jnp.where(undefined, filler, derivative)
+
+
+def _extrapolated(problem: _Problem, masks: _Masks, derive: Callable, zeros: Array) -> Array:
+    """`derive(family)` in the limit of many steps, extrapolated as the values are."""
+    rounds = 1 + (masks.reach != 0).any()
+
+    def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        done, total = state
+        weight = jnp.where(done == 0, 1 + masks.reach, -masks.reach)
+        weight = weight.reshape(-1, *[1] * (total.ndim - 1))
+        found = derive(select(done == 0, *problem.families))
+        return done + 1, total + jnp.where(weight == 0, 0.0, weight * found)
+
+    total = repeat(lambda state: state[0] >= rounds, add, (jnp.zeros((), int), zeros))[1]
+    return _usable(total, masks)
+
+
+def _first(problem: _Problem, masks: _Masks) -> Array:
+    def derive(family: AbstractFamily) -> Array:
+        return sensitivity(problem.model, family, masks.columns, problem.resolution).jacobian
+
+    return _extrapolated(problem, masks, derive, jnp.zeros((masks.rows.size, masks.columns.size)))
+
+
+@stage(heavy=False)
+def _neighbour(
+    model: AbstractModel, family: AbstractFamily, tangent: Array, index: Array, side: Array
+) -> tuple[AbstractModel, AbstractFamily, Array]:
+    theta = parameters(model)
+    rate = jnp.maximum(jnp.abs(tangent[:, index]).max(), 1 / jnp.maximum(jnp.abs(theta[index]), 1))
+    step = side * _STEP / rate
+    other = with_parameters(model, theta.at[index].add(step))
+    return other, family.moved(other, step * tangent[:, index]), step
+
+
+def _second(problem: _Problem, masks: _Masks, along: np.ndarray) -> Array:
+    """`[output, parameter, direction]`, for the directions of the parameters listed in `along`."""
+    model, resolution, fixed = problem.model, problem.resolution, masks.columns
+    zeros = jnp.zeros((masks.rows.size, fixed.size, along.size))
+
+    def derive(family: AbstractFamily) -> Array:
+        def visit(state: tuple[Array, Array, AbstractFamily, Array]) -> tuple:
+            """The first visit finds the tangent; then each side takes one to settle, and one."""
+            done, tangent, closer, total = state
+            direction, side, settled = (done - 1) // 4, 1 - (done - 1 & 2), (done % 2 == 0)
+            index = jnp.asarray(along)[jnp.maximum(direction, 0)]
+            other, guess, step = _neighbour(model, family, tangent, index, side)
+            other = with_parameters(model, jnp.where(done == 0, *map(parameters, (model, other))))
+
+            def measure(state: tuple) -> tuple:
+                here = select(done == 0, family, select(settled, closer, guess))
+                found = sensitivity(other, here, fixed, resolution)
+                change = jnp.where(settled & (done > 0), found.jacobian / (2 * step), 0.0)
+                first = jnp.where(done == 0, found.tangent, tangent)
+                return first, found.closer, total.at[..., direction].add(change)
+
+            return done + 1, *perhaps((done == 0) | ~fixed[index], measure, state[1:])
+
+        start = jnp.zeros((), int), jnp.zeros((family.point.size, fixed.size)), family, zeros
+        total = repeat(lambda state: state[0] > 4 * along.size, visit, start)[-1]
+        square = total[:, along]
+        return total.at[:, along].set((square + square.mT) / 2)
+
+    return jnp.where(fixed[along], 1.0, _extrapolated(problem, masks, derive, zeros))
+
+
+def _moving(tangents: list) -> tuple[np.ndarray, Array]:
+    """The parameters whose tangents are not known to vanish, and those tangents."""
+    live = [not isinstance(tangent, SymbolicZero) for tangent in tangents]
+    sizes = [int(np.prod(tangent.shape)) for tangent in tangents]
+    moving = [jnp.ravel(tangent) for tangent, used in zip(tangents, live, strict=True) if used]
+    return np.flatnonzero(np.repeat(live, sizes)), jnp.concatenate([jnp.zeros(0), *moving])
+
+
+def differentiable(
+    model: AbstractModel,
+    found: Estimate,
+    families: tuple[AbstractFamily, AbstractFamily],
+    resolution: Resolution,
+) -> Estimate:
+    """`found`, which is the estimate for `frozen(model)`, with the derivatives by `model`."""
+    leaves = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
+    if is_concrete(leaves):
+        return found
+    arrays, rest = eqx.partition(_Problem(frozen(model), found, families, resolution), eqx.is_array)
+
+    def unpacked(arrays: _Problem) -> tuple[_Problem, _Masks]:
+        if sum(leaf.size for leaf in leaves) > MAX_PARAMETERS:
+            raise ValueError(
+                f"solve has derivatives for models with up to {MAX_PARAMETERS} parameters: for more, "
+                "differentiate free_energy(model, sol.opf.steps())."
+            )
+        problem = eqx.combine(frozen(arrays), rest)
+        return problem, _masks(problem.model, problem.found)
+
+    @jax.custom_jvp
+    def jacobian(leaves: list[Array], arrays: _Problem) -> Array:
+        return _first(*unpacked(arrays))
+
+    def jacobian_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        (problem, masks), (along, change) = unpacked(primals[1]), _moving(tangents[0])
+        second = without_derivative(_second(problem, masks, along), primals[0])
+        return jacobian(*primals), second @ undefined_where(masks.columns[along], change)
+
+    @jax.custom_jvp
+    def numbers(leaves: list[Array], arrays: _Problem) -> Array:
+        return outputs(arrays.found.values, arrays.found.steps)
+
+    def numbers_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        masks, (along, change) = unpacked(primals[1])[1], _moving(tangents[0])
+        first = jacobian(*primals)[:, along]
+        broken = ~jnp.isfinite(frozen(first)).all(1)
+        change = jnp.where(broken[:, None], 1.0, first) @ undefined_where(
+            masks.columns[along], change
+        )
+        return numbers(*primals), undefined_where(masks.rows | broken, change)
+
+    jacobian.defjvp(jacobian_jvp, symbolic_zeros=True)
+    numbers.defjvp(numbers_jvp, symbolic_zeros=True)
+    head, u, m = jnp.split(numbers(leaves, arrays), COLUMNS + 2 + np.array([0, found.steps.u.size]))
+    steps = found.steps._replace(eta=head[-2], T=head[-1], u=u, m=m)
+    return found._replace(values=Observables(*head[:COLUMNS]), steps=steps)

@@ -1,0 +1,150 @@
+"""How a maximum moves with the model's parameters, by the implicit function theorem."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
+
+from rsbjax._checks import all_hold
+from rsbjax._staged import stage
+from rsbjax.ansatz import chart
+from rsbjax.models.abstract import AbstractModel
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps
+from rsbjax.solver.objective import second_order
+
+# Curvatures, as shares of the objective's magnitude, below which a direction counts as flat: for
+# the derivative, and for a step back to the maximum, which must not follow the gradient's noise.
+_FLAT, _SOFT = 1e-13, 1e-8
+
+
+class AbstractFamily(eqx.Module):
+    """The step functions among which a maximum was found, around one of them."""
+
+    point: eqx.AbstractVar[Array]
+
+    @abstractmethod
+    def steps(self, model: AbstractModel, shift: Array) -> Steps:
+        """The member at a shift from `point`."""
+
+    @abstractmethod
+    def moved(self, model: AbstractModel, shift: Array) -> "AbstractFamily":
+        """The same family around that member."""
+
+    def in_use(self) -> Array:
+        """Which coordinates matter."""
+        return jnp.ones(self.point.size, bool)
+
+    def reported(self, steps: Steps) -> Steps:
+        """A member as a solution holds it."""
+        return steps
+
+
+class FreeSteps(AbstractFamily):
+    """A fixed number of free overlaps and heights."""
+
+    point: Array
+    frame: chart.Frame
+
+    def _frame(self, model: AbstractModel) -> chart.Frame:
+        return self.frame._replace(T=jnp.where(self.frame.satisfiable, 1.0, model.T))
+
+    def steps(self, model: AbstractModel, shift: Array) -> Steps:
+        return chart.along_power_laws(self.point, self._frame(model), shift)
+
+    def moved(self, model: AbstractModel, shift: Array) -> "FreeSteps":
+        return FreeSteps(chart.coordinates_of(self.steps(model, shift)), self.frame)
+
+    def in_use(self) -> Array:
+        return chart.in_use(self.frame, self.point.size // 2)
+
+
+def parameters(model: AbstractModel) -> Array:
+    """All of a model's floating-point numbers, as a vector."""
+    return ravel_pytree(eqx.filter(model, eqx.is_inexact_array))[0]
+
+
+def with_parameters(model: AbstractModel, vector: Array) -> AbstractModel:
+    """The inverse of `parameters`."""
+    numbers, rest = eqx.partition(model, eqx.is_inexact_array)
+    return eqx.combine(ravel_pytree(numbers)[1](vector), rest)
+
+
+def one_sided(model: AbstractModel) -> Array:
+    """Which parameters lie on the edge of their range, as T = 0 and b = 0 do."""
+    theta = parameters(model)
+
+    def leaves_range(index: Array) -> Array:
+        return ~all_hold(with_parameters(model, theta.at[index].add(-1e-300)).checks())
+
+    return lax.map(leaves_range, jnp.arange(theta.size))
+
+
+def outputs(numbers: Any, steps: Steps) -> Array:
+    """The observables and the steps, as the one vector that is differentiated."""
+    return jnp.concatenate([jnp.stack([*numbers, steps.eta, steps.T]), steps.u, steps.m])
+
+
+class Sensitivity(NamedTuple):
+    """Derivatives by the parameters, which run along the last axis."""
+
+    jacobian: Array
+    """Those of `outputs`."""
+    tangent: Array
+    """Those of the family's coordinates."""
+    closer: AbstractFamily
+    """The family after a Newton step towards the maximum."""
+
+
+@stage(heavy=True)
+def sensitivity(
+    model: AbstractModel, family: AbstractFamily, fixed: Array, resolution: Resolution
+) -> Sensitivity:
+    """Differentiate the maximum at the family's point, by all parameters but the `fixed` ones."""
+    theta, origin, use = parameters(model), jnp.zeros_like(family.point), family.in_use()
+    steps, count = family.steps(model, origin), theta.size
+    local = model.term(steps.satisfiable, resolution).expand(steps, 2)
+
+    def changed(change: Array) -> AbstractModel:
+        return with_parameters(model, theta + jnp.where(fixed, 0.0, change))
+
+    def data(change: Array) -> Any:
+        other = changed(change)
+        T = family.steps(other, origin).T
+        return local.data_of(other.term(steps.satisfiable, resolution), T)
+
+    rates = lax.map(lambda unit: jax.jvp(data, (0 * theta,), (unit,))[1], jnp.eye(count))
+
+    def vary(variables: Array) -> tuple[AbstractModel, Any, Steps]:
+        change, other = variables[:count], changed(variables[:count])
+        moved = jax.tree.map(lambda a, rate: a + jnp.tensordot(change, rate, 1), local.data, rates)
+        return other, moved, family.steps(other, variables[count:])
+
+    start = jnp.append(0 * theta, origin)
+    at, hessian, response_gradient = second_order(local, vary, start)
+    stiffness = jnp.where(use & use[:, None], -hessian[count:, count:], 0.0)
+    curvatures, axes = jnp.linalg.eigh(stiffness + jnp.diag(~use * at.magnitude))
+
+    def inverse(least: float, forces: Array) -> Array:
+        inverses = curvatures / (curvatures**2 + (least * at.magnitude) ** 2)
+        return (axes * inverses) @ axes.T @ jnp.where(use[:, None], forces, 0.0)
+
+    mixed, force = hessian[count:, :count], at.gradient[count:, None]
+    tangent = inverse(_FLAT, mixed)
+
+    def reported(change: Array) -> Array:
+        # What is left of the gradient in the coordinates corrects the objective's derivative.
+        variables = jnp.append(change, tangent @ change)
+        other, _, steps = vary(variables)
+        value = at.value + jnp.where(jnp.append(~fixed, use), at.gradient, 0.0) @ variables
+        response = (
+            at.response + jnp.where(jnp.append(~fixed, use), response_gradient, 0.0) @ variables
+        )
+        return outputs(other.observables(steps, value, response), family.reported(steps))
+
+    closer = family.moved(model, inverse(_SOFT, force)[:, 0])
+    return Sensitivity(jax.jacfwd(reported)(0 * theta), tangent, closer)

@@ -1,0 +1,104 @@
+"""Solutions as netCDF files. The format is described in docs/files.md."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rsbjax._files import Place, read_dataset, write_dataset
+from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.models.record import Mismatch, rebuilt, recorded
+from rsbjax.observables.order_parameter import OrderParameter
+from rsbjax.parisi.steps import Steps
+from rsbjax.solver.codes import Phase, Result
+from rsbjax.solver.estimate import Convergence
+from rsbjax.solver.settings import Settings
+
+if TYPE_CHECKING:
+    import xarray
+
+    from rsbjax.solver.solution import Solution
+
+FORMAT_VERSION = 1
+
+_TABLES = "y", "weights", "f", "m", "chi"
+
+Parts = tuple[dict[str, Any], dict[str, Any]]
+"""The fields of a `Solution` by name, and the tables of its `Fields`, if it has them."""
+
+
+def _variables(solution: "Solution") -> dict[str, Any]:
+    names, opf, past = Observables._fields, solution.opf, solution.convergence
+    steps = opf._steps
+    variables = {
+        **{name: ((), getattr(solution, name)) for name in names},
+        **{f"{name}_error": ((), getattr(solution.error, name)) for name in names},
+        "stable": ((), np.int8(solution.stable)),
+        "opf_u": ("node", steps.u),
+        "opf_m": ("step", steps.m),
+        "opf_count": ((), steps.count),
+        "opf_eta": ((), steps.eta),
+        "opf_T": ((), steps.T),
+        "opf_satisfiable": ((), np.int8(steps.satisfiable)),
+        "opf_continuous": ("end", opf._smooth),
+        "opf_overlaps": ((), opf._overlaps),
+        "convergence_steps": ("rung", past.steps),
+        "convergence_objective": ("rung", past.objective),
+        **{f"convergence_{name}": ("rung", getattr(past.values, name)) for name in names},
+    }
+    if solution._has_fields():
+        fields = solution.fields
+        variables |= {"fields_value": ((), fields.value), "fields_q": ("overlap", fields.q)}
+        variables |= {f"fields_{n}": (("overlap", "point"), getattr(fields, n)) for n in _TABLES}
+    return {name: (dimensions, np.asarray(data)) for name, (dimensions, data) in variables.items()}
+
+
+def save(solution: "Solution", path: Place) -> None:
+    """Write a converged solution."""
+    import xarray
+
+    attributes = {
+        "phase": str(solution.phase),
+        "model": json.dumps(recorded(solution.model)),
+        "settings": json.dumps(solution.settings._asdict()),
+    }
+    dataset = xarray.Dataset(_variables(solution), attrs=attributes)
+    write_dataset(path, dataset, "solution", FORMAT_VERSION)
+
+
+def _parts(dataset: "xarray.Dataset", like: AbstractModel | None) -> Parts:
+    data = {str(name): jnp.asarray(array.values) for name, array in dataset.data_vars.items()}
+
+    def numbers(pattern: str) -> Observables:
+        return Observables(*(data[pattern.format(name)] for name in Observables._fields))
+
+    values = numbers("{}")
+    stored = {name: data[f"opf_{name}"] for name in Steps._fields}
+    steps = Steps(**stored | {"satisfiable": stored["satisfiable"] != 0})
+    overlaps, past = int(data["opf_overlaps"]), numbers("convergence_{}")
+    solution = {
+        **values._asdict(),
+        "error": numbers("{}_error"),
+        "opf": OrderParameter(values.q_min, values.q_ea, steps, data["opf_continuous"], overlaps),
+        "phase": Phase(jax.device_put(np.int64(Phase.parse(dataset.attrs["phase"])))),
+        "stable": data["stable"] != 0,
+        "result": Result(jax.device_put(np.int64(Result.parse("converged")))),
+        "convergence": Convergence(data["convergence_steps"], past, data["convergence_objective"]),
+        "model": rebuilt(json.loads(dataset.attrs["model"]), like),
+        "settings": Settings(**json.loads(dataset.attrs["settings"])),
+    }
+    tables = ("value", "q", *_TABLES) if "fields_q" in data else ()
+    return solution, {name: data[f"fields_{name}"] for name in tables}
+
+
+def read(path: Place, like: AbstractModel | None) -> Parts:
+    """What `save` wrote."""
+    dataset = read_dataset(path, "solution", FORMAT_VERSION)
+    try:
+        return _parts(dataset, like)
+    except Mismatch:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: a part is missing or invalid ({error}).") from error

@@ -1,0 +1,47 @@
+"""Every result of the toolkit is computed on two grids, and stands only if they agree."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax.errors import ConvergenceError
+from rsbjax.parisi.cut import Cut
+from rsbjax.parisi.fields import Fields
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import ParisiExpansion, ParisiTerm
+
+_ACCURACY = 1e-6
+
+Calculation = Callable[[ParisiTerm, Steps], Array]
+
+
+def solved(found: Cut) -> ParisiExpansion:
+    """The PDEs' solutions on the cut steps of a `ParisiTerm`."""
+    assert isinstance(found.expansion, ParisiExpansion)
+    return found.expansion
+
+
+def confirmed(fields: Fields, calculate: Calculation, valid: Array, arguments: Any) -> Array:
+    """The result on a finer grid, or NaN where it is not `valid`; it has no derivative."""
+    if not isinstance(fields, Fields):
+        raise ValueError(
+            f"This takes the fields of ppde, or sol.fields, not {type(fields).__name__}."
+        )
+    if fields.value.ndim:
+        raise ValueError("This is a batch of fields: use jax.vmap.")
+    term, steps = frozen((fields._term, fields._steps))
+    coarse = calculate(term, steps)
+    fine = calculate(ParisiTerm(term.boundary, term.resolution.finer()), steps)
+    agrees = (coarse == fine) | (
+        jnp.abs(coarse - fine) <= _ACCURACY * jnp.maximum(1, jnp.abs(fine))
+    )
+    if is_concrete(agrees) and not agrees.all():
+        raise ConvergenceError(
+            "A finer grid gives a different value: in ppde, raise points, and list every kink and "
+            "jump of the boundary and leaf functions in breakpoints."
+        )
+    result = jnp.where(agrees & valid & jnp.isfinite(fields.value), fine, jnp.nan)
+    return without_derivative(result, (fields, arguments))

@@ -1,0 +1,128 @@
+"""Replica correlators as ultrametric trees: Györgyi's section V A."""
+
+import numbers
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from rsbjax._checks import real, whole
+from rsbjax._jax import frozen, is_concrete
+from rsbjax._staged import stage
+from rsbjax.parisi.adjoint import evolve
+from rsbjax.parisi.boundary import Part, top_part
+from rsbjax.parisi.cut import CUTS, Cut, cut
+from rsbjax.parisi.fields import Fields
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import ParisiTerm
+from rsbjax.toolkit.confirm import confirmed, solved
+
+MAX_ORDER = 8
+
+Leaf = Callable[[Array], ArrayLike] | int
+
+
+class Tree:
+    """Replicas that part at the overlap `q`, into `branches` that are trees or leaves.
+
+    A leaf is one replica. It is a JAX function of that replica's local field, or a whole number k
+    for k derivatives of its Boltzmann weight (Eq. 5.25), each times -T: so 1 stands for m, and 2
+    for m^2 - T chi. The branches of a tree with q = 1 are all the same replica.
+    """
+
+    def __init__(self, q: ArrayLike, *branches: "Tree | Leaf") -> None:
+        overlap = real("q", q) if not isinstance(q, numbers.Real) else q
+        if not is_concrete(overlap) or jnp.ndim(overlap) or not 0 <= float(overlap) <= 1:
+            raise ValueError(f"A tree's q must be a plain number from 0 to 1, not {q!r}.")
+        self.q, self.branches = float(overlap), branches
+        if not branches:
+            raise ValueError("A tree needs at least one branch.")
+        for branch in branches:
+            if isinstance(branch, Tree):
+                if branch.q < self.q:
+                    raise ValueError(f"A branch at q = {branch.q} lies below its root, {self.q}.")
+            elif not callable(branch):
+                whole("A leaf that is not a function", branch, 1, MAX_ORDER)
+
+    def __repr__(self) -> str:
+        return f"Tree({self.q}, {', '.join(map(repr, self.branches))})"
+
+    def _walk(self) -> Iterator[Any]:
+        yield self
+        for branch in self.branches:
+            yield from branch._walk() if isinstance(branch, Tree) else [branch]
+
+
+@stage(heavy=True)
+def _top(term: ParisiTerm, found: Cut) -> Part:
+    descent, steps = solved(found).descent, found.steps
+    (table, dividers, _), y = descent.top, descent.levels.grid.y[0]
+    return top_part(
+        term.boundary, table, dividers, y, steps.eta, steps.T, term.resolution.nodes + 4
+    )
+
+
+@stage(heavy=True)
+def _carried(found: Cut, values: Array, start: Array, end: Array) -> Array:
+    return evolve(solved(found).descent, values[None], start[None])[end, 0]
+
+
+def _replica(top: Part, steps: Steps, leaves: list[Leaf]) -> Array:
+    """One replica's leaves, averaged down to the top overlap."""
+    functions = [leaf for leaf in leaves if callable(leaf)]
+    order = sum(leaf for leaf in leaves if not callable(leaf))
+    if functions and order:
+        raise ValueError("One replica cannot have both a function and derivatives on it.")
+    # Hermite's polynomials, since the derivatives act on the Gaussian of the last step.
+    before, values = jnp.zeros(()), jnp.ones_like(top.shift)
+    for k in range(whole("The derivatives on one replica", order, 0, MAX_ORDER)):
+        before, values = values, -(top.shift * values + k * steps.T * before) / steps.eta
+    for function in functions:
+        values *= jnp.vectorize(function)(top.position)
+    return jnp.where(top.probability > 0, top.probability * values, 0.0).sum(1)
+
+
+def contract(term: ParisiTerm, steps: Steps, tree: Tree) -> Array:
+    """The correlator on one grid."""
+    forks = sorted({0.0} | {t.q for t in tree._walk() if isinstance(t, Tree) and t.q < 1})
+    if len(forks) > CUTS:
+        raise ValueError(f"A tree may branch at up to {CUTS - 1} different overlaps.")
+    found = cut(term, steps, jnp.array(forks))
+    top, nodes = _top(term, found), dict(zip(forks, found.nodes, strict=True))
+
+    def field(branch: Tree | Leaf) -> tuple[Array, Array]:
+        """A branch's values, and the node where they stand."""
+        if isinstance(branch, Tree) and branch.q < 1:
+            node = nodes[branch.q]
+            below = [_carried(found, *field(part), node) for part in branch.branches]
+            return jnp.stack(below).prod(0), node
+        parts = branch._walk() if isinstance(branch, Tree) else [branch]
+        leaves = [part for part in parts if not isinstance(part, Tree)]
+        return _replica(top, found.steps, leaves), jnp.zeros((), int)
+
+    values, node = field(tree)
+    return solved(found).ascent.weights[node] @ values
+
+
+def correlator(fields: Fields, tree: Tree | Leaf) -> Array:
+    """The replica average of the product of a tree's leaves, Eqs. 5.12 and 5.25.
+
+    A leaf's kinks and jumps must be among the breakpoints of `fields`.
+    """
+    whole_tree = tree if isinstance(tree, Tree) else Tree(1.0, tree)
+    return confirmed(fields, lambda *state: contract(*state, whole_tree), jnp.array(True), None)
+
+
+def four_replica(
+    fields: Fields, q1: ArrayLike, q2: ArrayLike, q3: ArrayLike, *, symmetric: bool = True
+) -> Array:
+    """T^4 times the correlator of Eq. 5.35, or if not `symmetric`, of Eq. 5.38.
+
+    The first has pairs at q2 and q3 that meet at q1. The second has a pair at q3, which a third
+    replica joins at q2 and a fourth at q1. An overlap of 1 makes replicas coincide.
+    """
+    pair = Tree(q3, 1, 1)
+    tree = Tree(q1, Tree(q2, 1, 1), pair) if symmetric else Tree(q1, 1, Tree(q2, 1, pair))
+    return correlator(fields, tree)

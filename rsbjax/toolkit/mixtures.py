@@ -1,0 +1,81 @@
+"""The map between a weak potential and a p-spin mixture: Györgyi's section VI E."""
+
+from collections.abc import Mapping
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from rsbjax._checks import Check, enforce, real, whole
+from rsbjax._integrate import adapt, first_rule
+from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
+from rsbjax.models.potentials import AbstractPotential, Potential
+from rsbjax.parisi.distribution import Gaussian
+
+MAX_DEGREE = 100
+
+
+def _hermite(y: Array, degree: int) -> Array:
+    """The polynomials up to this degree that are orthonormal under the Gaussian."""
+
+    def following(pair: tuple[Array, Array], p: Array) -> tuple[tuple[Array, Array], Array]:
+        before, value = pair
+        return (value, (y * value - jnp.sqrt(p) * before) / jnp.sqrt(p + 1)), value
+
+    return lax.scan(following, (0 * y, 1 + 0 * y), jnp.arange(degree + 1.0))[1]
+
+
+class HermiteSeries(eqx.Module):
+    """A potential's function, with a coefficient for each orthonormal polynomial."""
+
+    coefficients: Array
+
+    def __call__(self, y: Array, kappa: Array) -> Array:
+        return self.coefficients @ _hermite(jnp.asarray(y, float), self.coefficients.size - 1)
+
+
+def to_mixture(
+    potential: AbstractPotential, kappa: ArrayLike = 0.0, degree: int = 10
+) -> dict[int, Array]:
+    """The c_p for p from 1 to `degree`, where W(q) of Eq. 7.48 is <V>^2 + the sum of c_p q^p.
+
+    To second order in V, patterns with this potential act as a spin glass with that mixture.
+    """
+    if not isinstance(potential, AbstractPotential):
+        raise ValueError(
+            f"potential must be one such as Power(b) or Potential(fn), not {potential!r}."
+        )
+    degree, given = whole("degree", degree, 1, MAX_DEGREE), (potential, real("kappa", kappa))
+    fixed, margin = frozen(given)
+    if margin.ndim:
+        raise ValueError("kappa must be a single number: use jax.vmap for several.")
+    enforce(fixed.checks(margin))
+    gaussian = Gaussian(fixed.points(margin))
+    moments = adapt(
+        gaussian, first_rule(gaussian), lambda y: fixed(y, margin) * _hermite(y, degree)
+    )[1]
+    if is_concrete(moments) and not jnp.isfinite(moments).all():
+        raise ConvergenceError(UNRESOLVED_POTENTIAL)
+    return dict(enumerate(without_derivative(moments[1:] ** 2, given), 1))
+
+
+def to_potential(
+    mixture: Mapping[int, ArrayLike], signs: Mapping[int, int] | None = None
+) -> Potential:
+    """A polynomial potential with the mixture {p: c_p}, Eq. 6.50.
+
+    Each Hermite coefficient may have either sign: `signs` gives -1 for those that are negative.
+    """
+    if not isinstance(mixture, Mapping) or not mixture:
+        raise ValueError(f"mixture must be a dictionary such as {{2: 0.5}}, not {mixture!r}.")
+    signs = {} if signs is None else signs
+    if not all(p in mixture and sign in (-1, 1) for p, sign in signs.items()):
+        raise ValueError(f"signs must give 1 or -1 for some p of the mixture, not {signs!r}.")
+    degrees = np.array([whole("p", p, 1, MAX_DEGREE) for p in mixture])
+    c = real("The mixture's coefficients", list(mixture.values()))
+    enforce([Check(jnp.isfinite(c) & (c >= 0), "A coefficient must be 0 or more, not {}.", c)])
+    roots = jnp.sqrt(c) * np.array([signs.get(p, 1) for p in mixture])
+    return Potential(HermiteSeries(jnp.zeros(degrees.max() + 1).at[degrees].set(roots)))

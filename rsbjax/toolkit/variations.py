@@ -1,0 +1,84 @@
+"""The derivatives of f(0, 0) by the order parameter: Györgyi's sections V A 6, V B and V C."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from rsbjax._checks import enforce, everywhere
+from rsbjax._jax import frozen
+from rsbjax._staged import stage
+from rsbjax.parisi.cut import Cut, cut, overlaps, pairwise, pointwise, triples
+from rsbjax.parisi.fields import Fields
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import ParisiTerm
+from rsbjax.toolkit.confirm import confirmed
+from rsbjax.toolkit.correlators import Tree, contract
+
+
+@stage(heavy=True)
+def _slopes(found: Cut) -> Array:
+    return found.expansion.squares()[0][found.nodes[0]]
+
+
+@stage(heavy=True)
+def _replicons(found: Cut) -> Array:
+    return found.expansion.replicons(found.nodes)
+
+
+@stage(heavy=True)
+def _second(found: Cut) -> Array:
+    return found.expansion.second_variation(*found.nodes)
+
+
+def _mean_square_slope(fields: Fields, given: ArrayLike, one_replica: bool) -> Array:
+    (q,), checks = overlaps(q=given)
+    enforce(checks)
+    fixed = frozen(q)
+
+    def calculate(term: ParisiTerm, steps: Steps) -> Array:
+        same = (fixed == 1) & one_replica
+        apart = pointwise(lambda q: _slopes(cut(term, steps, q)), jnp.where(same, 0.5, fixed)[None])
+        return jnp.where(same, contract(term, steps, Tree(1.0, 2)), apart) if one_replica else apart
+
+    return confirmed(fields, calculate, everywhere(checks), q)
+
+
+def two_replica(fields: Fields, q: ArrayLike) -> Array:
+    """T^2 times the correlator of Eq. 5.33: the mean of m^2 at q, and at q = 1 of m^2 - T chi."""
+    return _mean_square_slope(fields, q, True)
+
+
+def first_variation(fields: Fields, q: ArrayLike) -> Array:
+    """The derivative of f(0, 0) by beta x(q), Eq. 5.44: minus half the mean of m^2."""
+    return -_mean_square_slope(fields, q, False) / 2
+
+
+def second_variation(fields: Fields, q1: ArrayLike, q2: ArrayLike | None = None) -> Array:
+    """The second derivative of f(0, 0) by beta x, Eq. 5.52, for each q1 and each q2.
+
+    q2 defaults to q1.
+    """
+    q, checks = overlaps(q1=q1, q2=q1 if q2 is None else q2)
+    enforce(checks)
+
+    def calculate(term: ParisiTerm, steps: Steps) -> Array:
+        return pairwise(lambda q: _second(cut(term, steps, q)), *frozen(q))
+
+    return confirmed(fields, calculate, jnp.logical_and.outer(*(c.holds for c in checks)), q)
+
+
+def replicon(
+    fields: Fields, q1: ArrayLike, q2: ArrayLike | None = None, q3: ArrayLike | None = None
+) -> Array:
+    """T^2 times the eigenvalue of Eq. 5.63; on the diagonal it is the mean of chi^2.
+
+    The arguments broadcast, q2 and q3 default to q1, and neither may be below it. At T = 0 and
+    q1 = 1 it is infinite if m has a jump.
+    """
+    q, checks = triples(q1, q2, q3)
+    enforce(checks)
+
+    def calculate(term: ParisiTerm, steps: Steps) -> Array:
+        return pointwise(lambda q: _replicons(cut(term, steps, q)), frozen(q))
+
+    return confirmed(fields, calculate, everywhere(checks), q)
