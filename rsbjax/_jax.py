@@ -117,14 +117,18 @@ def displacement(x: Array) -> Array:
     return x - lax.stop_gradient(x) + _remainder(2, x)
 
 
-def undefined_where(mask: Array, tangent: Array) -> Array:
+def undefined_where(mask: Array, tangent: Array, zero: Array | float = 0.0) -> Array:
     """For derivative rules: `tangent`, but NaN where `mask` holds and it is not zero.
 
     A product with NaN would spoil the derivatives that do exist. This counts as a linear map and as
-    its own transpose, so it serves forward and reverse mode alike.
+    its own transpose, so it serves forward and reverse mode alike. If `zero` has a NaN derivative,
+    so has the result, again only where it is in use.
     """
     return lax.custom_linear_solve(
-        lambda x: x, tangent, lambda _, b: jnp.where(mask & (b != 0), jnp.nan, b), symmetric=True
+        lambda x: x + jnp.where(x != 0, zero, 0.0),
+        tangent,
+        lambda _, b: jnp.where(mask & (b != 0), jnp.nan, b),
+        symmetric=True,
     )
 
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 from jax import Array
 
 from rsbjax._checks import Check, require_float64, with_array_leaves
@@ -84,6 +85,10 @@ class AbstractModel(eqx.Module):
     @abstractmethod
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
         """The state's numbers; `response` is the derivative by the potential's strength."""
+
+    def magnitude(self, steps: Steps, terms: Array) -> Array:
+        """What the numerical noise in the objective is proportional to, given its summands."""
+        return jnp.abs(terms).sum() + steps.T / 10
 
     @abstractmethod
     def scale(self, objective: Array, satisfiable: Array) -> Array:

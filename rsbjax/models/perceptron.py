@@ -5,7 +5,6 @@ from abc import abstractmethod
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr
 from jax.scipy.stats import norm
@@ -13,6 +12,8 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from rsbjax._checks import Check, enforce, real
+from rsbjax._integrate import gauss_legendre
+from rsbjax._jax import frozen
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.models.potentials import AbstractPotential, Power, pieces
 from rsbjax.models.synapses import Spherical
@@ -174,12 +175,17 @@ class Perceptron(AbstractPerceptron):
         )
         return [Check(~satisfiable | (allowed.any() & ~in_part), sentence)]
 
-    def scale(self, objective: Array, satisfiable: Array) -> Array:
+    def _mean_potential(self) -> Array:
         lower, upper = pieces(self.potential.points(self.kappa))
-        nodes, weights = np.polynomial.legendre.leggauss(64)
-        half = (upper - lower)[:, None] / 2
-        y = lower[:, None] + half * (1 + nodes)
-        values = jax.vmap(jax.vmap(lambda y: self.potential(y, self.kappa)))(y)
-        mean = (half * weights * norm.pdf(y) * values).sum()
-        shifted = jnp.where(satisfiable, objective, objective - self.alpha * mean)
+        y, weights = gauss_legendre(jnp.append(lower, upper[-1]), 64)
+        return weights * norm.pdf(y) @ jax.vmap(lambda y: self.potential(y, self.kappa))(y)
+
+    def magnitude(self, steps: Steps, terms: Array) -> Array:
+        # At high T nearly all of the last summand is alpha <V>, which adds nothing but rounding.
+        mean, last = frozen(self)._mean_potential(), jnp.abs(terms[-1])
+        varying = jnp.minimum(jnp.abs(terms[-1] - self.alpha * mean) + last / 200, last)
+        return super().magnitude(steps, terms) - jnp.where(self.T > jnp.abs(mean), last - varying, 0.0)
+
+    def scale(self, objective: Array, satisfiable: Array) -> Array:
+        shifted = objective - jnp.where(satisfiable, 0.0, self.alpha * self._mean_potential())
         return jnp.maximum(1.0, jnp.minimum(jnp.abs(objective), jnp.abs(shifted)))

@@ -139,12 +139,31 @@ def _thermal(
         Part(p_peaks / total, on_peaks, d, y[:, None] + d),
         Part(p_grid / total, on_grid, grid.y - y[:, None], grid.y),
     ]
-    # At high T the rule's error in the bare Gaussian, which is multiplied by T, is divided out.
-    least = table.value.min()
-    weak = table.value.max() - least < fixed_T
-    excess = (p * jnp.expm1(jnp.where(weak, (v - least) / T, 0.0)) for p, v, *_ in parts)
-    normalised = least + T * jnp.log1p(sum(a.sum(1) for a in excess))
-    return jnp.where(weak, normalised, -T * (top + jnp.log(total))[:, 0]), parts
+    return -T * (top + jnp.log(total))[:, 0], parts
+
+
+def _warm(
+    boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array, T: Array, nodes: int
+) -> Cumulants:
+    f, parts = _thermal(boundary, table, dividers, y, eta, T, nodes)
+    found, least, variance = _cumulants(f, parts, eta, T), table.value.min(), T * eta
+    # At high T the rule's errors in the bare Gaussian, which are multiplied by T, are taken out.
+    weak = table.value.max() - least < lax.stop_gradient(T)
+    excess = [p * jnp.expm1(jnp.where(weak, (v - least) / T, 0.0)) for p, v, *_ in parts]
+    rise = sum(a.sum(1) for a in excess)
+    first, second, fourth = (
+        sum(((p.probability + a) * p.shift**n).sum(1) for p, a in zip(parts, excess, strict=True))
+        / (1 + rise)
+        for n in (1, 2, 4)
+    )
+    corrected = found._replace(
+        f=least + T * jnp.log1p(rise),
+        mean_s=found.mean_s - (second - variance) / 2,
+        var_s=found.var_s - (fourth - second**2 - 2 * variance**2) / (4 * T),
+        slope=found.slope + first / eta,
+        curvature=found.curvature + (second - variance) / (variance * eta),
+    )
+    return select(weak, corrected, found)
 
 
 def _contest(
@@ -206,6 +225,17 @@ def minimum(
     )
 
 
+def on_ties(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array) -> Array:
+    """The points `y`, moved onto the shock at T = 0 that each is close to, if there is one."""
+
+    def newton(_: Array, y: Array) -> Array:
+        _, (_, value, d, z), _ = _contest(boundary, table, dividers, y, eta)
+        step = (eta * jnp.diff(value + d * d / (2 * eta)) / jnp.diff(z))[:, 0]
+        return y + jnp.where(jnp.abs(step) < 0.1 * jnp.abs(jnp.diff(z)[:, 0]), step, 0.0)
+
+    return lax.fori_loop(0, 3, newton, y)
+
+
 def _ground(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array) -> Cumulants:
     f, pair, softness = _contest(boundary, table, dividers, y, eta)
     tie, p, d = _cumulants(f, [pair], eta, jnp.asarray(TIE)), pair.probability, pair.shift
@@ -251,9 +281,7 @@ def top_cumulants(
         hot,
         lax.cond(
             batch_max(hot),
-            lambda: _cumulants(
-                *_thermal(boundary, table, dividers, y, eta, safe_T, nodes), eta, safe_T
-            ),
+            lambda: _warm(boundary, table, dividers, y, eta, safe_T, nodes),
             lambda: zero,
         ),
         lax.cond(batch_max(~hot), lambda: _ground(boundary, table, dividers, y, eta), lambda: zero),

@@ -30,10 +30,16 @@ class Resolution(NamedTuple):
     """Gauss-Hermite nodes for each peak of an integrand that is narrower than the grid."""
     reach: float = 9.0
     """How far the grid extends beyond the origin and the boundary function's breakpoints."""
+    sharp: bool = False
+    """Whether the top grid at T = 0 closes in on the corners and shocks, for second derivatives."""
 
     def finer(self) -> "Resolution":
         """A discretisation that shares no node with this one, for checking it."""
-        return Resolution(self.points * 3 // 2, self.nodes + 2, self.reach + 2.5)
+        return Resolution(self.points * 3 // 2, self.nodes + 2, self.reach + 2.5, self.sharp)
+
+    def sharper(self) -> "Resolution":
+        """A finer one that is `sharp`."""
+        return self.finer()._replace(sharp=True)
 
 
 class Grid(NamedTuple):

@@ -40,6 +40,10 @@ class AbstractExpansion(eqx.Module):
     def remainder(self, jacobian: Any) -> Array:
         """The term's second derivative by the inputs, along the last axis of their `jacobian`."""
 
+    def defect(self) -> Array:
+        """The relative error of the second derivatives, as far as it is known."""
+        return jnp.zeros(())
+
     @abstractmethod
     def squares(self) -> tuple[Array, Array]:
         """The means over P of the squares of the fields m and chi, at each node."""
@@ -92,6 +96,11 @@ class ParisiExpansion(AbstractExpansion):
 
     def remainder(self, jacobian: tuple[Array, Array]) -> Array:
         return adjoint.hessian(self.descent, self.ascent, *jacobian)
+
+    def defect(self) -> Array:
+        # At T = 0 a shock that is too weak for a tie is missing from chi, but not from dm/dy.
+        missing = self.descent.levels.curvature[0] - self.data.curvature
+        return jnp.abs(self.ascent.weights[0] @ missing) * self.descent.steps.eta
 
     def squares(self) -> tuple[Array, Array]:
         levels = self.descent.levels

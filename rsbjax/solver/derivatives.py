@@ -62,16 +62,16 @@ def _masks(model: AbstractModel, found: Estimate) -> _Masks:
     return _Masks(rows, one_sided(model), jnp.pad(found.reach, (0, rows.size - COLUMNS)))
 
 
+def _filler(shape: tuple[int, ...]) -> np.ndarray:
+    """Finite stand-ins for missing derivatives. They never cancel, so every use of them is seen."""
+    return 2 + np.cos(np.arange(np.prod(shape)) ** 2).reshape(shape)
+
+
 @stage(heavy=False)
 def _usable(derivative: Array, masks: _Masks) -> Array:
-    """`derivative[output, parameter, ...]` with arbitrary numbers where there is none.
-
-    Those are finite and never cancel, so that `undefined_where` sees every use of them.
-    """
-    trailing = (..., *[None] * (derivative.ndim - 2))
-    undefined = (masks.rows[:, None] | masks.columns)[trailing]
-    filler = 2 + np.cos(np.arange(derivative.size) ** 2).reshape(derivative.shape)
-    return jnp.where(undefined, filler, derivative)
+    """`derivative[output, parameter, ...]`, filled in where there is none."""
+    undefined = (masks.rows[:, None] | masks.columns)[(..., *[None] * (derivative.ndim - 2))]
+    return jnp.where(undefined, _filler(derivative.shape), derivative)
 
 
 def _extrapolated(problem: _Problem, masks: _Masks, derive: Callable, zeros: Array) -> Array:
@@ -133,7 +133,8 @@ def _second(problem: _Problem, masks: _Masks, along: np.ndarray) -> Array:
         start = jnp.zeros((), int), jnp.zeros((family.point.size, fixed.size)), family, zeros
         total = repeat(lambda state: state[0] > 4 * along.size, visit, start)[-1]
         square = total[:, along]
-        return total.at[:, along].set((square + square.mT) / 2)
+        mean = jnp.where(jnp.isfinite(square.mT), (square + square.mT) / 2, square)
+        return total.at[:, along].set(mean)
 
     return jnp.where(fixed[along], 1.0, _extrapolated(problem, masks, derive, zeros))
 
@@ -156,7 +157,7 @@ def differentiable(
     leaves = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
     if is_concrete(leaves):
         return found
-    arrays, rest = eqx.partition(_Problem(frozen(model), found, families, resolution), eqx.is_array)
+    arrays, rest = eqx.partition(_Problem(frozen(model), found, families, resolution.sharper()), eqx.is_array)
 
     def unpacked(arrays: _Problem) -> tuple[_Problem, _Masks]:
         if sum(leaf.size for leaf in leaves) > MAX_PARAMETERS:
@@ -168,13 +169,18 @@ def differentiable(
         return problem, _masks(problem.model, problem.found)
 
     @jax.custom_jvp
-    def jacobian(leaves: list[Array], arrays: _Problem) -> Array:
-        return _first(*unpacked(arrays))
+    def jacobian(leaves: list[Array], arrays: _Problem) -> tuple[Array, Array]:
+        """Also a zero for each output, whose derivative is NaN if it has no second derivative."""
+        first = _first(*unpacked(arrays))
+        return first, jnp.zeros(len(first))
 
-    def jacobian_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    def jacobian_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
         (problem, masks), (along, change) = unpacked(primals[1]), _moving(tangents[0])
-        second = without_derivative(_second(problem, masks, along), primals[0])
-        return jacobian(*primals), second @ undefined_where(masks.columns[along], change)
+        second = _second(problem, masks, along)
+        broken, change = ~jnp.isfinite(second), undefined_where(masks.columns[along], change)
+        second = without_derivative(jnp.where(broken, 0.0, second), primals[0])
+        used = jnp.where(broken.any(1), _filler(broken.shape[::2]), 0.0) @ change
+        return jacobian(*primals), (second @ change, undefined_where(broken.any((1, 2)), used))
 
     @jax.custom_jvp
     def numbers(leaves: list[Array], arrays: _Problem) -> Array:
@@ -182,12 +188,11 @@ def differentiable(
 
     def numbers_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         masks, (along, change) = unpacked(primals[1])[1], _moving(tangents[0])
-        first = jacobian(*primals)[:, along]
-        broken = ~jnp.isfinite(frozen(first)).all(1)
-        change = jnp.where(broken[:, None], 1.0, first) @ undefined_where(
-            masks.columns[along], change
-        )
-        return numbers(*primals), undefined_where(masks.rows | broken, change)
+        first, zeros = jacobian(*primals)
+        broken = ~jnp.isfinite(frozen(first)[:, along]).all(1)
+        first = jnp.where(broken[:, None], _filler((broken.size, along.size)), first[:, along])
+        change = first @ undefined_where(masks.columns[along], change)
+        return numbers(*primals), undefined_where(masks.rows | broken, change, zeros)
 
     jacobian.defjvp(jacobian_jvp, symbolic_zeros=True)
     numbers.defjvp(numbers_jvp, symbolic_zeros=True)

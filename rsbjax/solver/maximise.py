@@ -262,11 +262,11 @@ def maximise(
         decrement, noise = best.decrement(), NOISE * best.magnitude
         remaining = jnp.abs(best.newton()).max()
         converged = (remaining < 1e-7) | (decrement < enough(best.value))
-        converged |= (idle >= 2) & (decrement < noise / 10) | (idle >= 4) & (
-            decrement < 300 * noise
-        )
+        cornered = ~(radius > _LEAST_RADIUS)
+        converged |= (cornered | (idle >= 2)) & (decrement < noise / 10)
+        converged |= (cornered | (idle >= 4)) & (decrement < 300 * noise)
         converged &= jnp.isfinite(best.value)
-        stuck = ~jnp.isfinite(best.value) | ~(radius > _LEAST_RADIUS) | (idle >= 12)
+        stuck = ~jnp.isfinite(best.value) | cornered | (idle >= 12)
         spent = (state.rounds >= _ROUNDS) | (state.steps >= search.max_steps)
         done = converged | stuck | spent | best.runaway
 

@@ -22,7 +22,7 @@ class Evaluation(NamedTuple):
 
     value: Array
     magnitude: Array
-    """The size of its summands and of T, to which its numerical noise is proportional."""
+    """What its numerical noise is proportional to."""
     response: Array
     """Its derivative by the strength of the potential."""
     gradient: Array
@@ -53,7 +53,7 @@ def _first_order(local: AbstractExpansion, vary: Variation, point: Array) -> tup
         inputs = local.inputs(data, point[-1], steps)
         terms = model.terms(steps, local.linear(inputs))
         force, replicon = model.stationarity(steps, *local.squares())
-        magnitude = jnp.abs(terms).sum() + steps.T / 10
+        magnitude = model.magnitude(steps, terms)
         return terms.sum(), (inputs, magnitude, force, replicon * steps.delta**2)
 
     (objective, (inputs, size, *tests)), gradient = jax.value_and_grad(total, has_aux=True)(point)

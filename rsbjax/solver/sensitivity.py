@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from rsbjax._checks import all_hold
 from rsbjax._staged import stage
 from rsbjax.ansatz import chart
-from rsbjax.models.abstract import AbstractModel
+from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.objective import second_order
@@ -20,6 +20,8 @@ from rsbjax.solver.objective import second_order
 # Curvatures, as shares of the objective's magnitude, below which a direction counts as flat: for
 # the derivative, and for a step back to the maximum, which must not follow the gradient's noise.
 _FLAT, _SOFT = 1e-13, 1e-8
+# The relative error of the Hessian beyond which only the objective has a derivative.
+_DEFECT = 1e-6
 
 
 class AbstractFamily(eqx.Module):
@@ -138,13 +140,13 @@ def sensitivity(
 
     def reported(change: Array) -> Array:
         # What is left of the gradient in the coordinates corrects the objective's derivative.
-        variables = jnp.append(change, tangent @ change)
-        other, _, steps = vary(variables)
-        value = at.value + jnp.where(jnp.append(~fixed, use), at.gradient, 0.0) @ variables
-        response = (
-            at.response + jnp.where(jnp.append(~fixed, use), response_gradient, 0.0) @ variables
-        )
+        moves = jnp.where(jnp.append(~fixed, use), jnp.append(change, tangent @ change), 0.0)
+        value, response = at.value + at.gradient @ moves, at.response + response_gradient @ moves
+        other, _, steps = vary(jnp.append(change, tangent @ change))
         return outputs(other.observables(steps, value, response), family.reported(steps))
 
+    jacobian = jax.jacfwd(reported)(0 * theta)
+    through_steps = jnp.arange(len(jacobian)) >= Observables._fields.index("q_min")
+    doubtful = through_steps[:, None] & (jacobian != 0) & ~(local.defect() < _DEFECT)
     closer = family.moved(model, inverse(_SOFT, force)[:, 0])
-    return Sensitivity(jax.jacfwd(reported)(0 * theta), tangent, closer)
+    return Sensitivity(jnp.where(doubtful, jnp.nan, jacobian), tangent, closer)

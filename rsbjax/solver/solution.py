@@ -123,7 +123,7 @@ class Solution(eqx.Module):
         return self._remembered("_finest_steps", compute)
 
     def _term(self) -> AbstractTerm:
-        arguments = frozen(self.model), self.opf._steps.satisfiable, self._resolution().finer()
+        arguments = frozen(self.model), self.opf._steps.satisfiable, self._resolution().sharper()
         return self._remembered("_finer_term", lambda: _term(*arguments))
 
     @property
