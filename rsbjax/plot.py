@@ -86,7 +86,11 @@ def stabilities(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -
     for position, mass in zip(positions.tolist(), masses.tolist(), strict=True):
         ax.plot([position] * 2, [0, mass], color=colour, linewidth=2.5, marker="^", markevery=[1])
         ax.annotate(
-            f"weight {mass:.3g}", (position, mass), (-6, 4), textcoords="offset points", ha="right"
+            f"weight {mass:.3g}",
+            (position, mass),
+            (-7, -12),
+            textcoords="offset points",
+            ha="right",
         )
     # A peak that is narrower than a line must not flatten the rest.
     broad = np.abs(y[:, None] - sharp).min(1) > 0.01
@@ -115,7 +119,7 @@ def fields(
     for shade, index in zip(np.linspace(0, 0.85, chosen.size), chosen, strict=True):
         own = {"color": colormaps["viridis"](shade), "label": f"q = {q[index]:.5g}"}
         ax.plot(y, curves[rows[index]], **own | style)
-    ax.legend(fontsize="small", frameon=False)
+    ax.legend(fontsize="small")
     return ax
 
 
@@ -135,7 +139,7 @@ def replicons(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> 
     for position in jumps[np.isneginf(values[: jumps.size])]:
         ax.plot(position, 0.03, "kv", transform=ax.get_xaxis_transform(), label=r"$-\infty$")
         ax.update_datalim([(position, 0)])
-    ax.legend(fontsize="small", frameon=False)
+    ax.legend(fontsize="small")
     return ax
 
 
@@ -144,7 +148,8 @@ def convergence(
 ) -> "Axes":
     """How far the solutions with k steps lie from one of the results, and that result's error.
 
-    By default that is the free energy, or in the satisfiable phase the entropy.
+    By default that is the free energy, or in the satisfiable phase the entropy. Distances are
+    drawn no lower than a hundredth of the error.
     """
     past = _checked(solution).convergence
     name = name or ("entropy" if solution.opf._steps.satisfiable else "free_energy")
@@ -153,7 +158,7 @@ def convergence(
     value, error = float(getattr(solution, name)), float(getattr(solution.error, name))
     if error == 0:
         raise ValueError(f"{name} is exactly {value:g} here, so nothing converges.")
-    ax = _axes(ax, "steps $k$", f"distance from the reported {name.replace('_', ' ')}")
+    ax = _axes(ax, "steps $k$", f"distance from the final {name.replace('_', ' ')}")
     k, distance = np.asarray(past.steps), np.abs(np.asarray(getattr(past.values, name)) - value)
     (line,) = ax.plot(k + 0.5, np.maximum(distance, error / 100), **{"marker": "o"} | style)
     ax.axhline(error, color=line.get_color(), linestyle=":", label="reported error")
@@ -161,7 +166,7 @@ def convergence(
     k = k[np.isfinite(k)]
     ax.set_xticks(k + 0.5, [f"{count:g}" for count in k])
     ax.set_xticks([], minor=True)
-    ax.legend(fontsize="small", frameon=False)
+    ax.legend(fontsize="small")
     return ax
 
 

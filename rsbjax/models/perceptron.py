@@ -184,7 +184,9 @@ class Perceptron(AbstractPerceptron):
         # At high T nearly all of the last summand is alpha <V>, which adds nothing but rounding.
         mean, last = frozen(self)._mean_potential(), jnp.abs(terms[-1])
         varying = jnp.minimum(jnp.abs(terms[-1] - self.alpha * mean) + last / 200, last)
-        return super().magnitude(steps, terms) - jnp.where(self.T > jnp.abs(mean), last - varying, 0.0)
+        return super().magnitude(steps, terms) - jnp.where(
+            self.T > jnp.abs(mean), last - varying, 0.0
+        )
 
     def scale(self, objective: Array, satisfiable: Array) -> Array:
         shifted = objective - jnp.where(satisfiable, 0.0, self.alpha * self._mean_potential())

@@ -225,7 +225,7 @@ def minimum(
     )
 
 
-def on_ties(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array) -> Array:
+def _on_ties(boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array) -> Array:
     """The points `y`, moved onto the shock at T = 0 that each is close to, if there is one."""
 
     def newton(_: Array, y: Array) -> Array:
@@ -267,7 +267,11 @@ def tabulate(
     start, guess = feature.initial(table, points, boundary.smooth_bend, eta)
     dividers = jnp.append(points, start.position[2 * points.size :])
     beta = jnp.where(T > 0, 1 / T, _COLD)
-    return table, dividers, feature.advance(start, table, guess, beta, eta, T * eta)
+    moved = feature.advance(start, table, guess, beta, eta, T * eta)
+    # The table places a shock to 1e-4, which is far wider than a tie.
+    tied = _on_ties(boundary, table, dividers, moved.position, eta)
+    position = jnp.where((T == 0) & moved.shock, tied, moved.position)
+    return table, dividers, moved._replace(position=position)
 
 
 def top_cumulants(

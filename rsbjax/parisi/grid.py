@@ -31,7 +31,7 @@ class Resolution(NamedTuple):
     reach: float = 9.0
     """How far the grid extends beyond the origin and the boundary function's breakpoints."""
     sharp: bool = False
-    """Whether the top grid at T = 0 closes in on the corners and shocks, for second derivatives."""
+    """Whether the top grid at T = 0 closes in on the corners, for second derivatives."""
 
     def finer(self) -> "Resolution":
         """A discretisation that shares no node with this one, for checking it."""

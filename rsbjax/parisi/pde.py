@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rsbjax._jax import frozen, scan_first, when
-from rsbjax.parisi.boundary import Boundary, Cumulants, on_ties, tabulate, top_cumulants, top_field
+from rsbjax._jax import scan_first, when
+from rsbjax.parisi.boundary import Boundary, Cumulants, tabulate, top_cumulants, top_field
 from rsbjax.parisi.features import Table
 from rsbjax.parisi.grid import Resolution, derivative, extrapolate, make_grid
 from rsbjax.parisi.level import SAVED, Green, Level, Step, field_below, prepare, schedule, widened
@@ -28,12 +28,8 @@ class Top(NamedTuple):
 def _top(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple[Top, Level]:
     table, dividers, start = tabulate(boundary, steps.eta, steps.T, resolution)
     size, span = resolution.points * start.position.size, boundary.span(resolution.reach)
-    position, width = start.position, start.width
-    if resolution.sharp:
-        tied = on_ties(frozen(boundary), table, dividers, position, lax.stop_gradient(steps.eta))
-        position = jnp.where(steps.pinned & start.shock, tied, position)
-        width = jnp.where(steps.pinned & ~start.shock, _SHARP, width)
-    grid = make_grid(size, span, position, width, *schedule(steps)[1])
+    width = jnp.where(resolution.sharp & steps.pinned & ~start.shock, _SHARP, start.width)
+    grid = make_grid(size, span, start.position, width, *schedule(steps)[1])
     found = top_cumulants(boundary, table, dividers, grid.y, steps.eta, steps.T, resolution.nodes)
     slope, curvature = lax.stop_gradient((found.slope, found.curvature))
     # At T = 0 chi jumps inside a cell; only as the derivative of m does it keep its integral.

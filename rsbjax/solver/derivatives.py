@@ -157,7 +157,9 @@ def differentiable(
     leaves = jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))
     if is_concrete(leaves):
         return found
-    arrays, rest = eqx.partition(_Problem(frozen(model), found, families, resolution.sharper()), eqx.is_array)
+    arrays, rest = eqx.partition(
+        _Problem(frozen(model), found, families, resolution.sharper()), eqx.is_array
+    )
 
     def unpacked(arrays: _Problem) -> tuple[_Problem, _Masks]:
         if sum(leaf.size for leaf in leaves) > MAX_PARAMETERS:

@@ -98,9 +98,9 @@ def _decide(goal: Goal, state: Progress, plan: _Plan, survey: Survey) -> Progres
     """Whether the climb ends here."""
     (steps, best), surveyed = state.rung, state.surveyed | plan.inspect
     verdict, tested = judge(steps, survey, best.replicon), plan.settled & surveyed
-    incomplete = (
-        tested & verdict.incomplete & (steps.count <= goal.most) & (state.start != Start.NONE)
-    )
+    # A distant peak that is positive only within its error is worth a try too.
+    incomplete = verdict.incomplete | verdict.optimal & (survey.distant > survey.noise)
+    incomplete &= tested & (steps.count <= goal.most) & (state.start != Start.NONE)
     # The rungs above a new, distant overlap have a limit of their own.
     known = jnp.where(incomplete, jnp.minimum(state.history.known, 1), state.history.known)
     return state._replace(

@@ -23,6 +23,8 @@ from rsbjax.solver import objective
 _OUTER, _INNER, _WIDEST = 10, 5, 3
 # How far in log u the probes reach towards q = 1, at T > 0 and at T = 0.
 _REACH, _COLD_REACH = 6.0, 12.0
+# A state that is far from q = 1 may be overtaken by a nearly frozen one, so it is probed further.
+_FAR, _DEEP = 0.02, _REACH + 2.5 * np.arange(1, 7) - 1
 # Where G is read between two nodes; close to an overlap its features are arbitrarily small.
 _EDGE = np.logspace(-5, -1.7, 10)
 _SAMPLES = np.concatenate([_EDGE, np.linspace(0.04, 0.96, 32), 1 - _EDGE[::-1]])
@@ -47,6 +49,8 @@ class Survey(NamedTuple):
     distant_u: Array
     """The highest maximum of G that a negative valley parts from every overlap, and where it is."""
     noise: Array
+    doubt: Array
+    """The error of `distant`, and so of G where it is interpolated."""
 
 
 def _fractions(count: int) -> np.ndarray:
@@ -66,11 +70,13 @@ def _probes(steps: Steps) -> tuple[Array, Array]:
     upper, lower = jnp.maximum(u[cells, None], 1e-300), u[cells + 1, None]
     places = [
         highest * jnp.exp(-jnp.where(pinned, _COLD_REACH, _REACH) * _fractions(_OUTER)),
+        highest * np.exp(-_DEEP),
         lowest ** _fractions(_OUTER),
         (upper * (lower / upper) ** _fractions(_INNER)).ravel(),
     ]
     stretches = [
         jnp.full(_OUTER, pinned, int),
+        jnp.full(_DEEP.size, jnp.where(u[0] > _FAR, 0, count + 1)),
         jnp.full(_OUTER, count),
         jnp.repeat(jnp.where(widths > 0, cells + 1, count + 1), _INNER),
     ]
@@ -121,8 +127,8 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     distant = jnp.where(summit & parted_above & parted_below, g, -jnp.inf)
     highest = jnp.argmax(distant)
     trough = jnp.where(member, g, 0.0).min(1)
-    noise += jnp.where(jnp.isfinite(distant[highest]), doubt[highest], 0.0)
-    return peak, places[best], trough, distant[highest], places[highest], noise
+    doubt = noise + jnp.where(jnp.isfinite(distant[highest]), doubt[highest], 0.0)
+    return peak, places[best], trough, distant[highest], places[highest], noise, doubt
 
 
 def survey(
@@ -162,4 +168,4 @@ def no_survey(coordinates: Array, overlaps: int) -> Survey:
     """A placeholder."""
     zero, nodes = jnp.zeros(()), jnp.zeros(overlaps + 1)
     at = objective.Evaluation(zero, zero, zero, jnp.zeros_like(coordinates), nodes, nodes)
-    return Survey(at, nodes, nodes, nodes, zero, zero, zero)
+    return Survey(at, nodes, nodes, nodes, zero, zero, zero, zero)

@@ -1,6 +1,7 @@
 """What `solve` returns."""
 
 import math
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -35,6 +36,9 @@ Value = TypeVar("Value")
 
 # At T = 0 a scaled replicon smaller than this has no sign.
 _MARGINAL = 1e-5
+
+# What each living solution has computed. As attributes, these would become part of the pytree.
+_MEMORY: dict[int, dict[str, Any]] = {}
 
 
 @stage(heavy=True)
@@ -84,17 +88,17 @@ class Solution(eqx.Module):
 
     def _remembered(self, name: str, compute: Callable[[], Value]) -> Value:
         """A result that takes the PDEs to compute, kept unless it is being traced."""
-        if name not in vars(self):
-            self._check_solved()
-            if not self._has_state():
-                raise ValueError(
-                    "Exactly at capacity the state is only a limit: move alpha off it."
-                )
-            found = compute()
-            if not is_concrete((found, self)):
-                return found
-            vars(self)[name] = found
-        return vars(self)[name]
+        if name in _MEMORY.get(id(self), ()):
+            return _MEMORY[id(self)][name]
+        self._check_solved()
+        if not self._has_state():
+            raise ValueError("Exactly at capacity the state is only a limit: move alpha off it.")
+        found = compute()
+        if is_concrete((found, self)):
+            if id(self) not in _MEMORY:
+                weakref.finalize(self, _MEMORY.pop, id(self), None)
+            _MEMORY.setdefault(id(self), {})[name] = found
+        return found
 
     def _check_solved(self) -> None:
         if self.free_energy.ndim:

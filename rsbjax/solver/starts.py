@@ -33,9 +33,10 @@ def _above(state: Progress, goal: Goal) -> Steps:
         moves.resample(steps, first, last, _rung_after(steps.count - 1, goal.most) + 1),
         moves.split(steps, weakest, upper, lower, jnp.clip(-2 * replicon, 1e-4, 0.6)),
     )
-    distant = state.surveyed & (found.distant > found.noise)
+    stable = replicon >= 0
+    distant = state.surveyed & (found.distant > jnp.where(stable, found.noise, found.doubt))
     highest = jnp.where(distant, found.distant_u, found.peak_u[jnp.argmax(found.peak)])
-    add = (state.start == Start.OTHER) | (replicon >= 0) | distant & (steps.count > 1)
+    add = (state.start == Start.OTHER) | stable | distant & (steps.count > 1)
     return select(add, moves.add_overlap(steps, highest), usual)
 
 

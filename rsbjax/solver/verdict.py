@@ -46,21 +46,21 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     error = floor + jnp.minimum(2 * jnp.abs(replicon - coarse_replicon), jnp.abs(replicon) + 1e-7)
     negative = used & ((replicon < -error) | (jnp.maximum(replicon, coarse_replicon) < -1))
     positive = used & (replicon > error)
-    incomplete = survey.distant > survey.noise
-    optimal = ~negative.any() & ~incomplete & (survey.peak.max() < 10 * survey.noise)
-    clear = (positive | ~used).all() & (survey.distant < -survey.noise)
+    incomplete = survey.distant > survey.doubt
+    optimal = ~negative.any() & ~incomplete & (survey.peak.max() < 10 * survey.doubt)
+    clear = (positive | ~used).all() & (survey.distant < -survey.doubt)
 
     first, last = unstable_stretch(steps, replicon)
     inner = (index > first) & (index <= last)
     bumps = jnp.where(inner, survey.peak, 0.0).max()
-    plateau = (inner & (survey.trough < -10 * (bumps + survey.noise))).any()
+    plateau = (inner & (survey.trough < -10 * (bumps + survey.doubt))).any()
     shape = jnp.select(
         [plateau | (first > 0) | (last < bottom - 1), last < bottom],
         [Continuous.MIXED, Continuous.SG_IV],
         Continuous.SG_I,
     )
     signed = negative | positive
-    decided = (last > first) & signed[0] & signed[bottom] & (survey.distant < -survey.noise)
+    decided = (last > first) & signed[0] & signed[bottom] & (survey.distant < -survey.doubt)
     phase = jnp.where(optimal, bottom, shape)
     resolved = jnp.where(optimal, clear, decided)
     return Verdict(optimal, incomplete, jnp.where(resolved, phase, Continuous.UNRESOLVED))
