@@ -1,7 +1,8 @@
 """Checks of users' input that raise for known values, and yield a flag for traced ones."""
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -79,8 +80,28 @@ def with_array_leaves(tree: Any) -> Any:
     return jax.tree.map(convert, tree)
 
 
-def as_pytree(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A callable whose parameters, if it is a pytree, are array leaves."""
-    if jax.tree_util.all_leaves([function]):
-        return Partial(function)
-    return with_array_leaves(function)
+@contextmanager
+def written_in_jax(name: str) -> Iterator[None]:
+    """Explain the error of a user's function that cannot be traced."""
+    try:
+        yield
+    except jax.errors.JAXTypeError:
+        raise ValueError(
+            f"{name} must be written in jax.numpy, with jnp.where in place of if."
+        ) from None
+
+
+def _on_floats(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*(jnp.asarray(argument, float) for argument in arguments))
+
+
+def as_pytree(name: str, function: Callable[..., Any], *shapes: tuple) -> Callable[..., Any]:
+    """A user's function of arrays of these shapes, with its parameters as array leaves.
+
+    Those are the leaves of a pytree, or the traced values that a plain function closes over.
+    """
+    if not jax.tree_util.all_leaves([function]):
+        return with_array_leaves(function)
+    with written_in_jax(name):
+        closed = eqx.filter_closure_convert(lambda *a: function(*a), *map(jnp.zeros, shapes))
+    return Partial(function) if is_concrete(closed) else Partial(_on_floats, closed)

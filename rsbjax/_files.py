@@ -60,5 +60,5 @@ def read_dataset(path: Place, kind: str, format_version: int) -> "xarray.Dataset
     if found is None:
         raise ValueError(f"{path} is not a {kind} that rsbjax saved.")
     raise ValueError(
-        f"{path} has format version {found}, and this rsbjax reads up to {format_version}: upgrade it."
+        f"{path} has format version {found}, but rsbjax reads up to {format_version}: upgrade it."
     )

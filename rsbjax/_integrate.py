@@ -54,8 +54,9 @@ _EXCESS = 1 - np.insert(_clenshaw_curtis(8)[1], np.arange(1, 9), 0.0) / _FINE
 class AbstractMeasure(eqx.Module):
     """A measure on the line, as the image of a density in some parameter."""
 
-    edges: eqx.AbstractVar[Array]
-    """Rising parameters that span it, close enough for no peak to be missed."""
+    @abstractmethod
+    def edges(self) -> Array:
+        """Rising parameters that span it, close enough for no peak to be missed."""
 
     @abstractmethod
     def sample(self, parameter: Array) -> tuple[Array, Array]:
@@ -81,7 +82,7 @@ def _panels(measure: AbstractMeasure, ends: Array) -> tuple[Array, Array, Array]
 @stage(heavy=True)
 def first_rule(measure: AbstractMeasure) -> Rule:
     """The rule on the measure's own edges."""
-    edges = measure.edges
+    edges = measure.edges()
     panels = _panels(measure, jnp.stack([edges[:-1], edges[1:]], axis=1))
     room = ((0, _SPLITS * _ROUNDS), (0, 0))
     ends, nodes, weights = (jnp.pad(a, room) for a in panels)

@@ -67,7 +67,7 @@ def scan_first(
 
 
 def blocks(values: Array, size: int) -> list[Array]:
-    """Pieces of one size along the last axis, padded with copies, so that one program serves all."""
+    """Pieces of one size along the last axis, padded with copies; one program serves them all."""
     count = max(-(-values.shape[-1] // size), 1)
     room = [(0, 0)] * (values.ndim - 1) + [(0, count * size - values.shape[-1])]
     padded = jnp.pad(values, room, mode="edge" if values.size else "constant")
@@ -75,7 +75,7 @@ def blocks(values: Array, size: int) -> list[Array]:
 
 
 def in_blocks(function: Callable[[Array], Array], points: Array, size: int, axis: int = 0) -> Array:
-    """A value for each of `points`, which fill the axes from `axis` on, `size` of them at a time."""
+    """A value for each of `points`, which fill the axes from `axis` on, `size` at a time."""
     shape = points.shape[axis:]
     flat = points.reshape(*points.shape[:axis], math.prod(shape))
     found = jnp.concatenate([function(block) for block in blocks(flat, size)])

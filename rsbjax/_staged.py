@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar
 import equinox as eqx
 import jax
 from jax import Array, lax
+from jax.extend.core import take_current_trace
 
 from rsbjax._jax import is_concrete, when
 
@@ -45,8 +46,11 @@ def stage(*, heavy: bool) -> Callable[[Callable[Arguments, Value]], Callable[Arg
         @wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
             # Compiler options are refused inside another jit, where even a constant is traced.
-            outermost = is_concrete((args, kwargs, lax.iota(int, 1)))
-            return (alone if outermost else nested)(*args, **kwargs)
+            if not is_concrete((args, kwargs, lax.iota(int, 1))):
+                return nested(*args, **kwargs)
+            # Inside vmap, and so jacfwd, a call without batched arguments would compile afresh.
+            with take_current_trace():
+                return alone(*args, **kwargs)
 
         return call
 

@@ -18,7 +18,7 @@ from rsbjax.solver.settings import DEFAULT_TOL
 from rsbjax.solver.solve import advice
 
 _ANSATZE = "full, rs, 1rsb, 2rsb, ..., polynomial:N or piecewise-linear:N"
-_COUNTS = {"window": rsb.Window, "gap": rsb.Gap, "reversed-wedge": rsb.ReversedWedge}
+_COUNTS = {"window": rsb.Window(), "gap": rsb.Gap(), "reversed-wedge": rsb.ReversedWedge()}
 _PICTURES = "png", "pdf", "svg", "eps", "jpg", "jpeg"
 
 
@@ -101,9 +101,7 @@ def _parser() -> argparse.ArgumentParser:
 def _model(given: argparse.Namespace) -> AbstractModel:
     if given.potential != "power" and given.b is not None:
         raise ValueError(f"-b is the exponent of the power potential, not of {given.potential}.")
-    potential = (
-        _COUNTS[given.potential]() if given.potential in _COUNTS else rsb.Power(given.b or 0)
-    )
+    potential = _COUNTS[given.potential] if given.potential in _COUNTS else rsb.Power(given.b or 0)
     if given.model == "high-temperature":
         return rsb.HighTemperaturePerceptron(given.gamma, given.kappa, potential=potential)
     return rsb.Perceptron(given.alpha, given.kappa, given.temperature, potential=potential)

@@ -77,7 +77,9 @@ def stabilities(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -
     gaps = np.clip(rho.gaps, *span)
     sharp = np.append(gaps, rho._distribution.breakpoints)
     near = np.append(-1, 1)[:, None] * np.geomspace(1e-9, 0.05, 24)
-    y = np.unique(np.clip(np.append(np.linspace(*span, 400), sharp[:, None] + near.ravel()), *span))
+    y = np.unique(
+        np.clip(np.append(np.linspace(span[0], span[1], 400), sharp[:, None] + near.ravel()), *span)
+    )
     density = np.asarray(rho.density(y))
     (line,) = ax.plot(y, density, **style)
     colour, (positions, masses) = line.get_color(), rho.atoms
@@ -160,7 +162,8 @@ def convergence(
         raise ValueError(f"{name} is exactly {value:g} here, so nothing converges.")
     ax = _axes(ax, "steps $k$", f"distance from the final {name.replace('_', ' ')}")
     k, distance = np.asarray(past.steps), np.abs(np.asarray(getattr(past.values, name)) - value)
-    (line,) = ax.plot(k + 0.5, np.maximum(distance, error / 100), **{"marker": "o"} | style)
+    style.setdefault("marker", "o")
+    (line,) = ax.plot(k + 0.5, np.maximum(distance, error / 100), **style)
     ax.axhline(error, color=line.get_color(), linestyle=":", label="reported error")
     ax.set(xscale="log", yscale="log")
     k = k[np.isfinite(k)]

@@ -2,7 +2,8 @@
 
 The RS and 1RSB rows are direct quadratures, unchanged in these digits when the nodes are doubled.
 The full-RSB rows are extrapolated from up to 64 steps, each re-evaluated on a uniform grid. Every
-row starts with alpha, kappa, T and b; None marks a value that was not computed.
+row of the first four tables starts with alpha, kappa, T and b;
+ None marks a value that was not computed.
 """
 
 from math import inf
@@ -76,4 +77,25 @@ HARD = [
     (2.01, 0, 0, 0, 0.00034152795, 2e-11, 0.983, 0.001, None, None),
     (3, 0, 0.0001, 0, 0.118532053, 1e-09, None, None, None, None),
     (10, -1, 0, 0, 0.0, None, None, None, -2.357279224, 1e-09),
+]
+
+# The high-temperature limit for b = 0: gamma, kappa, phase, phi_1, eps_1, s_0, q_min, q_ea
+HOT = [
+    (20, 0, "RS", -1.767093697, -0.1455285213, -1.14347673, 0.6102797344, 0.6102797344),
+    (1500, 3, "RS", -1.010772415, -0.001347192158, -1.010015821, 0.03791180125, 0.03791180125),
+    (3000, 3, "1RSB", -2.000300861, -0.001247155227, -1.741164819, 0.05918567103, 0.8579787962),
+    (10000, 3, "SG-IV", -5.490605798, -0.0008338955816, -2.848350019, 0.05597119418, 0.9765776779),
+    (100, 0, "SG-I", -6.179830445, -0.0890467965, -2.724849205, 0.7071067812, 0.9678847413),
+]
+
+# Its AT line: kappa, gamma, q
+HOT_AT_LINE = [
+    (0, 36.62108767, 0.7071067812),
+    (0.5, 39.37198416, 0.6959923631),
+    (1, 48.4526479, 0.6572981061),
+    (1.5, 66.53460233, 0.5694297178),
+    (2, 110.1627334, 0.3966082527),
+    (2.2, 160.533813, 0.3186656716),
+    (2.5, 379.956208, 0.2280627244),
+    (3, 3174.02937, 0.1419056705),
 ]

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import rsbjax as rsb
 from rsbjax.cli import main
 
 
@@ -38,6 +39,19 @@ def test_json(capsys):
     assert found["free_energy"] == pytest.approx(0.2473215387, abs=1e-9)
 
 
+def test_save_and_plot(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = run(capsys, "--alpha 3 --ansatz 1rsb --json --save out.nc --plot out.PNG")
+    assert (status, err) == (0, "")
+    assert rsb.load("out.nc").free_energy == strict(out)["free_energy"]
+    assert (tmp_path / "out.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+def test_high_temperature(capsys):
+    assert main(["solve", "high-temperature", "--gamma", "20", "--json"]) == 0
+    assert strict(capsys.readouterr()[0])["free_energy"] == pytest.approx(-1.767093697, abs=1e-9)
+
+
 def test_no_convergence(capsys):
     status, out, err = run(capsys, "--alpha 3 --max-steps 1 --json")
     assert (status, strict(out)["free_energy"], strict(out)["converged"]) == (1, None, False)
@@ -56,6 +70,11 @@ def test_no_convergence(capsys):
         ("--alpha 3 --tol 0", "tol"),
         ("--alpha 3 --ansatz cubic", "--ansatz"),
         ("--kappa 1", "--alpha"),
+        ("--alpha 3 --potential window", "half-width"),
+        ("--alpha 3 --kappa 1 --potential Gap -b 1", "-b is the exponent"),
+        ("--alpha 3 --plot out.txt", "must end in"),
+        ("--alpha 3 --save no/such/folder.nc", "folder that exists"),
+        ("--alpha 3 --save a.png --plot a.png", "same file"),
     ],
 )
 def test_bad_input(capsys, line, cause):

@@ -1,7 +1,6 @@
 """The two integrators against closed forms, symmetries and brute force."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.integrate import quad

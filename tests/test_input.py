@@ -36,7 +36,7 @@ CASES = {
     "kappa must be finite": lambda: rsb.Perceptron(3, -inf),
     "T must be finite and not negative": lambda: rsb.Perceptron(3, T=-0.1),
     "exponent b": lambda: rsb.Power(-1),
-    "potential must be Power": lambda: rsb.Perceptron(3, potential=lambda y, kappa: y),
+    "potential must be one such as Power": lambda: rsb.Perceptron(3, potential=lambda y, kappa: y),
     "jax.vmap": lambda: rsb.solve(rsb.Perceptron([1.0, 2.0])),
     "alpha must be positive.*-2": lambda: rsb.solve(eqx.tree_at(lambda m: m.alpha, model(), -2.0)),
     "returns NaN": lambda: with_potential(lambda y, kappa: jnp.sqrt(kappa - y)),

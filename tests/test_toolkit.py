@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from helpers import panels
 from scipy.stats import norm
 from shapes import Shape, random_opf, susceptibility
 
@@ -20,12 +21,6 @@ STATES = pytest.mark.parametrize("state", [WARM, COLD], ids=["warm", "cold"])
 
 def solved(state):
     return rsb.ppde(Shape(step=1.0, wave=0.3), *state)
-
-
-def panels(edges, count=12):
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    half = np.diff(edges)[:, None] / 2
-    return (np.array(edges)[:-1, None] + half * (1 + nodes)).ravel(), (half * weights).ravel()
 
 
 @STATES

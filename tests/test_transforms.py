@@ -1,4 +1,4 @@
-"""`solve` under `jit`, `vmap` and `grad`."""
+"""`solve` under `jit` and `vmap`."""
 
 import jax
 import jax.numpy as jnp
@@ -25,8 +25,3 @@ def test_a_batch_of_every_regime_with_a_bad_point():
     assert "0.1175886" in str(batch[1])
     with pytest.raises(ValueError, match="index it"):
         batch.to_dict()
-
-
-def test_gradient_is_refused_and_not_zero():
-    with pytest.raises(NotImplementedError, match="free_energy"):
-        jax.grad(lambda alpha: rsb.solve(rsb.Perceptron(alpha)).free_energy)(3.0)

@@ -1,7 +1,7 @@
 """What the solver asks of a model."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -32,9 +32,15 @@ class AbstractModel(eqx.Module):
     satisfiable.
     """
 
-    T: eqx.AbstractVar[Array]
-    load: eqx.AbstractVar[Array]
-    """The factor on the term in the objective."""
+    if TYPE_CHECKING:  # a field of some models, and a constant of others
+
+        @property
+        def T(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def load(self) -> Array:
+        """The factor on the term in the objective."""
 
     @abstractmethod
     def checks(self) -> list[Check]:

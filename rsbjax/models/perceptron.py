@@ -1,6 +1,7 @@
 """The perceptron's storage problem: Györgyi's section VII."""
 
 from abc import abstractmethod
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
@@ -35,7 +36,11 @@ class AbstractPerceptron(AbstractModel):
 
     kappa: eqx.AbstractVar[Array]
     potential: eqx.AbstractVar[AbstractPotential]
-    synapses: eqx.AbstractVar[Spherical]
+
+    if TYPE_CHECKING:
+
+        @property
+        def synapses(self) -> Spherical: ...
 
     @abstractmethod
     def _ranges(self) -> list[Check]:
@@ -185,7 +190,7 @@ class Perceptron(AbstractPerceptron):
         mean, last = frozen(self)._mean_potential(), jnp.abs(terms[-1])
         varying = jnp.minimum(jnp.abs(terms[-1] - self.alpha * mean) + last / 200, last)
         return super().magnitude(steps, terms) - jnp.where(
-            self.T > jnp.abs(mean), last - varying, 0.0
+            jnp.abs(mean) < self.T, last - varying, 0.0
         )
 
     def scale(self, objective: Array, satisfiable: Array) -> Array:

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from rsbjax._checks import Check, as_pytree, enforce, real
+from rsbjax._checks import Check, as_pytree, enforce, real, written_in_jax
 from rsbjax.parisi.boundary import MAX_BREAKPOINTS
 
 # Stabilities further than this from the origin and from every breakpoint have no weight.
@@ -169,16 +168,14 @@ class Potential(AbstractPotential):
                 "breakpoints must be a function of kappa, such as lambda kappa: [kappa], "
                 f"not {breakpoints!r}."
             )
-        self.fn = as_pytree(fn)
-        self.breakpoints = None if breakpoints is None else as_pytree(breakpoints)
+        self.fn = as_pytree("The potential", fn, (), ())
+        self.breakpoints = (
+            None if breakpoints is None else as_pytree("breakpoints", breakpoints, ())
+        )
 
     def __call__(self, y: Array, kappa: Array) -> Array:
-        try:
+        with written_in_jax("The potential"):
             value = jnp.asarray(self.fn(y, kappa), float)
-        except jax.errors.JAXTypeError:
-            raise ValueError(
-                "The potential must be written in jax.numpy, with jnp.where in place of if."
-            ) from None
         if value.size != 1:
             raise ValueError(f"The potential must return one number, not shape {value.shape}.")
         return value.reshape(())

@@ -61,7 +61,7 @@ def _supplied(record: dict[str, Any], like: Any, kappa: float) -> Potential:
     leaves, structure = jax.tree.flatten(numbers)
     saved = [jnp.asarray(leaf, float) for leaf in record["parameters"]]
     if [leaf.shape for leaf in leaves] == [leaf.shape for leaf in saved]:
-        potential = eqx.combine(structure.unflatten(saved), rest)
+        potential = eqx.combine(jax.tree.unflatten(structure, saved), rest)
         found, expected = _fingerprint(potential, kappa), record["fingerprint"]
         if len(found) == len(expected) and np.allclose(found, expected, rtol=1e-10, atol=1e-12):
             return potential
@@ -69,7 +69,7 @@ def _supplied(record: dict[str, Any], like: Any, kappa: float) -> Potential:
 
 
 def rebuilt(record: Any, like: AbstractModel | None, kappa: float = 0.0) -> Any:
-    """The inverse of `recorded`. A user's functions come from `like`, and every number from here."""
+    """The inverse of `recorded`. A user's functions come from `like`, but none of its numbers."""
     if not isinstance(record, dict):
         return record
     if record["type"] == "Potential":

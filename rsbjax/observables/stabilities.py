@@ -11,7 +11,7 @@ from jax import Array
 from jax.scipy.special import erf
 from jax.typing import ArrayLike
 
-from rsbjax._checks import Check, enforce, real
+from rsbjax._checks import Check, enforce, real, written_in_jax
 from rsbjax._integrate import Rule, adapt, first_rule
 from rsbjax._jax import frozen, in_blocks, is_concrete, without_derivative
 from rsbjax._staged import stage
@@ -93,15 +93,10 @@ class Stabilities(eqx.Module):
         if not callable(function):
             raise ValueError(f"mean takes a function of the stability, not {function!r}.")
 
-        def value(y: Array) -> Array:
-            try:
-                return jnp.asarray(function(y), float)
-            except jax.errors.JAXTypeError:
-                raise ValueError(
-                    "The function must be written in jax.numpy, with jnp.where in place of if."
-                ) from None
-
-        mean = adapt(self._distribution, self._rule, value)[1]
+        with written_in_jax("The function"):
+            mean = adapt(self._distribution, self._rule, lambda y: jnp.asarray(function(y), float))[
+                1
+            ]
         if is_concrete(mean) and jnp.isnan(mean).any():
             raise ConvergenceError(
                 "The mean did not settle: the function is not finite where rho has weight, "
@@ -131,12 +126,12 @@ class Stabilities(eqx.Module):
             excess = frozen(2 * self.retrieval(m) - 1 - m)
             found &= (excess > 0).any()
             cell = jnp.maximum(jnp.argmax(excess > 0), 1) + np.array([-1, 0])
-            ends, m = m[cell], jnp.linspace(*m[cell], _OVERLAPS)
+            ends, m = m[cell], jnp.linspace(m[cell[0]], m[cell[1]], _OVERLAPS)
         return self._result(jnp.where(found, jnp.interp(0.0, excess[cell], ends), 1.0))
 
     @property
     def correction(self) -> "Stabilities":
-        """rho_1 of Eq. 7.62b, for a `HighTemperaturePerceptron`: rho is this Gaussian + rho_1 / T."""
+        """For a `HighTemperaturePerceptron`, rho_1 of Eq. 7.62b, which adds rho_1 / T to rho."""
         correction = self._distribution.correction()
         if correction is None:
             raise ValueError("Only a HighTemperaturePerceptron's distribution has a correction.")

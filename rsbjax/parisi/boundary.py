@@ -215,7 +215,7 @@ def _contest(
 def minimum(
     boundary: Boundary, table: Table, dividers: Array, y: Array, eta: Array
 ) -> tuple[Array, Array]:
-    """The field at T = 0, and its minimiser: exactly a breakpoint, if that is as low as its side."""
+    """The field at T = 0, and its minimiser: exactly a breakpoint, if that is low enough."""
     f, pair, _ = _contest(boundary, table, dividers, y, eta)
     z, points = pair.position[:, 0], boundary.breakpoints
     nearest = jnp.argmin(jnp.abs(z[:, None] - points), axis=1)

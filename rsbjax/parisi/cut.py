@@ -40,7 +40,11 @@ def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
     m = heights[jnp.minimum((own <= merged[:, None]).sum(1), steps.count)]
     eta = jnp.where(merged[0] < top, merged[0] * heights[0], steps.eta)
     divided = make_steps(merged, m, (merged < 2).sum(), eta, steps.T, steps.satisfiable)
-    return divided, *((merged < a[:, None]).sum(1) for a in (u, own))
+    return (
+        divided,
+        jnp.searchsorted(merged, u).astype(int),
+        jnp.searchsorted(merged, own).astype(int),
+    )
 
 
 @stage(heavy=True)

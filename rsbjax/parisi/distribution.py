@@ -53,7 +53,6 @@ class Gaussian(AbstractDistribution):
     breakpoints: Array
     next_order: AbstractDistribution | None = None
 
-    @property
     def edges(self) -> Array:
         return jnp.sort(jnp.append(np.linspace(-30, 30, 61), self.breakpoints))
 
@@ -91,20 +90,21 @@ class LocalField(AbstractDistribution):
     There y is the parameter, a jump of z is a gap, and a z that stays on a breakpoint is an atom.
     """
 
+    breakpoints: Array
     boundary: Boundary
     top: Top
     steps: Steps
     below: Level
     ratio: Array
     """The level from which the last step starts, and P there as in `log_ratios`."""
-    edges: Array
+    _edges: Array
     _gaps: Array
     resolution: Resolution = eqx.field(static=True)
 
     def __init__(self, boundary: Boundary, descent: Descent, resolution: Resolution) -> None:
         steps, levels, y = descent.steps, descent.levels, descent.levels.grid.y[0]
         self.boundary, self.top, self.steps = boundary, descent.top, steps
-        self.resolution = resolution
+        self.breakpoints, self.resolution = boundary.breakpoints, resolution
         ratios = log_ratios(levels, steps, origin(), resolution.nodes)
         node = steps.pinned.astype(int)
         self.below, self.ratio = jax.tree.map(lambda a: a[node], (levels, ratios))
@@ -114,13 +114,12 @@ class LocalField(AbstractDistribution):
         walls = jnp.pad(walls, ((0, len(gaps) - len(walls)), (0, 0)), constant_values=jnp.nan)
         self._gaps = jnp.where(steps.pinned, gaps, walls)
         crowded = jnp.clip(descent.top.table.grid.y[::8], y[0], y[-1])
-        self.edges = jnp.sort(
+        self._edges = jnp.sort(
             jnp.concatenate([y[::4], y[-1:], crowded, corners, boundary.breakpoints])
         )
 
-    @property
-    def breakpoints(self) -> Array:
-        return self.boundary.breakpoints
+    def edges(self) -> Array:
+        return self._edges
 
     def _minimum(self, y: Array) -> tuple[Array, Array]:
         """The field at T = 0 and its minimiser."""
@@ -128,7 +127,7 @@ class LocalField(AbstractDistribution):
 
     def _corners(self, y: Array) -> tuple[Array, Array]:
         """The y at which the minimiser jumps, or reaches or leaves a breakpoint; and the gaps."""
-        points, z = self.boundary.breakpoints, self._minimum(y)[1]
+        points, z = self.breakpoints, self._minimum(y)[1]
         steepest = jnp.sort(lax.top_k(jnp.diff(z) / jnp.diff(y), 2 * self.top.dividers.size + 2)[1])
         margin = 1e-14 * (1 + jnp.abs(points))
         marks = jnp.append(points - margin, points + margin)
@@ -157,19 +156,18 @@ class LocalField(AbstractDistribution):
             origin(), self.below, self.ratio, m, jnp.append(0.0, u), y, self.resolution.nodes
         )
         density = jnp.exp(ratio - m * f + origin().log_gaussian(jnp.zeros(()), y))
-        return z, jnp.where((y < self.edges[0]) | (y > self.edges[-1]), 0.0, density)
+        return z, jnp.where((y < self._edges[0]) | (y > self._edges[-1]), 0.0, density)
 
     def density(self, y: Array) -> Array:
         eta, (_, slope, curvature) = self.steps.eta, self.boundary.derivatives(y)
-        source, stretch = select(
-            self.steps.pinned, (y + eta * slope, 1 + eta * curvature), (y, 1.0)
-        )
+        eta = jnp.where(self.steps.pinned, eta, 0.0)
+        source, stretch = y + eta * slope, 1 + eta * curvature
         empty = ((y[:, None] > self._gaps[:, 0]) & (y[:, None] < self._gaps[:, 1])).any(1)
         return jnp.where(empty, 0.0, jnp.maximum(stretch, 0.0) * self.sample(source)[1])
 
     def atoms(self) -> Array:
         sticky = self.steps.pinned & _sticky(self.boundary)
-        return jnp.where(sticky, self.boundary.breakpoints, jnp.nan)
+        return jnp.where(sticky, self.breakpoints, jnp.nan)
 
     def gaps(self) -> Array:
         return self._gaps

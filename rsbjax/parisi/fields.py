@@ -44,7 +44,7 @@ class Fields(eqx.Module):
     _term: ParisiTerm
     _steps: Steps
 
-    def interpolate(self, table: Array, y: ArrayLike) -> Array:
+    def interpolate(self, table: ArrayLike, y: ArrayLike) -> Array:
         """A table such as `f`, or the SPDE's P, at the points `y`; NaN beyond the grids."""
         points = real("y", y)
 
@@ -52,7 +52,7 @@ class Fields(eqx.Module):
             inside = (points >= grid[0]) & (points <= grid[-1])
             return jnp.where(inside, resampled(grid, values, points), jnp.nan)
 
-        return jax.vmap(row)(self.y, table)
+        return jax.vmap(row)(self.y, jnp.asarray(table))
 
 
 def _rows(overlaps: int, steps: Steps) -> Array:
@@ -110,7 +110,9 @@ def ppde(
         raise ValueError(f"A boundary function may have up to {MAX_BREAKPOINTS} breakpoints.")
     kinks = kinks if kinks.size else jnp.zeros(1)
     resolution = Resolution(whole("points", points, 48, 512))
-    condition = Boundary(Partial(_scalar, as_pytree(boundary)), kinks, True)
+    condition = Boundary(
+        Partial(_scalar, as_pytree("The boundary function", boundary, ())), kinks, True
+    )
     if isinstance(opf, StepOPF):
         q, (steps, checks) = opf.q, to_steps(opf, T)
     else:
@@ -128,8 +130,8 @@ def ppde(
     value, levels = _solve(condition, steps, resolution, all_hold(checks))
     if is_concrete(value) and not jnp.isfinite(value):
         raise ConvergenceError(UNRESOLVED_POTENTIAL)
-    tables = (table[_rows(q.size, steps)] for table in _tables(levels))
-    return Fields(value, q, *tables, ParisiTerm(condition, resolution), steps)
+    y, weights, f, m, chi = (table[_rows(q.size, steps)] for table in _tables(levels))
+    return Fields(value, q, y, weights, f, m, chi, ParisiTerm(condition, resolution), steps)
 
 
 @stage(heavy=False)

@@ -89,7 +89,7 @@ class ParisiMatrix(eqx.Module):
         return ParisiMatrix(q, self.sizes, self.n, q[-1] + 1 / D[-1])
 
     def determinant(self) -> Array:
-        """For its logarithm at large n, or per replica as n goes to 0, take a trace of `jnp.log`."""
+        """For its logarithm at large n, or per replica at n = 0, take a trace of `jnp.log`."""
         return jnp.prod(self.eigenvalues**self.multiplicities)
 
     def trace(self, function: Callable[[Array], Array] = lambda value: value) -> Array:

@@ -77,8 +77,8 @@ def _term(profile: Array, steps: Steps) -> Array:
 
 
 class _Expansion(AbstractExpansion):
-    u: Array
     data: Array
+    u: Array
 
     def data_of(self, term: "SmallFieldTerm", T: Array) -> Array:
         return _tabulate(term.boundary, term.resolution).profile(self.u)
@@ -117,28 +117,25 @@ class SmallFieldTerm(AbstractTerm):
         return _term(self._table.profile(steps.u), steps)
 
     def expand(self, steps: Steps, order: int) -> AbstractExpansion:
-        return _Expansion(steps.u, self._table.profile(steps.u))
+        return _Expansion(self._table.profile(steps.u), steps.u)
 
     def distribution(self, steps: Steps) -> AbstractDistribution:
-        return Gaussian(self.boundary.breakpoints, _FirstOrder(self.boundary, steps))
+        points = self.boundary.breakpoints
+        return Gaussian(points, _FirstOrder(points, self.boundary, steps))
 
 
 class _FirstOrder(AbstractDistribution):
     """Eq. 7.62b, integrated by parts: G(y) times the mean of V over the other replicas, less V."""
 
+    breakpoints: Array
     boundary: Boundary
     steps: Steps
 
-    @property
-    def breakpoints(self) -> Array:
-        return self.boundary.breakpoints
-
-    @property
     def edges(self) -> Array:
-        return Gaussian(self.breakpoints).edges
+        return Gaussian(self.breakpoints).edges()
 
     def density(self, y: Array) -> Array:
-        steps, points, span = self.steps, self.boundary.breakpoints, np.array([-12.0, 12.0])
+        steps, points, span = self.steps, self.breakpoints, np.array([-12.0, 12.0])
         jumps = -jnp.diff(steps.m, prepend=1 / steps.T)
 
         def add(node: Array, total: Array) -> Array:

@@ -76,9 +76,9 @@ class AbstractTerm(eqx.Module):
 class ParisiExpansion(AbstractExpansion):
     """The solutions of the PPDE and the SPDE."""
 
+    data: Cumulants
     descent: pde.Descent
     ascent: adjoint.Ascent
-    data: Cumulants
 
     def data_of(self, term: "ParisiTerm", T: Array) -> Cumulants:
         (table, dividers, _), y = self.descent.top, self.descent.levels.grid.y[0]
@@ -126,7 +126,7 @@ class ParisiTerm(AbstractTerm):
 
     def expand(self, steps: Steps, order: int) -> AbstractExpansion:
         descent = pde.descend(self.boundary, steps, self.resolution, order)
-        return ParisiExpansion(descent, adjoint.ascend(descent, order), descent.top.cumulants)
+        return ParisiExpansion(descent.top.cumulants, descent, adjoint.ascend(descent, order))
 
     def distribution(self, steps: Steps) -> AbstractDistribution:
         descent = pde.descend(self.boundary, steps, self.resolution)

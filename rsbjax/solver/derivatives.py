@@ -119,7 +119,9 @@ def _second(problem: _Problem, masks: _Masks, along: np.ndarray) -> Array:
             direction, side, settled = (done - 1) // 4, 1 - (done - 1 & 2), (done % 2 == 0)
             index = jnp.asarray(along)[jnp.maximum(direction, 0)]
             other, guess, step = _neighbour(model, family, tangent, index, side)
-            other = with_parameters(model, jnp.where(done == 0, *map(parameters, (model, other))))
+            other = with_parameters(
+                model, jnp.where(done == 0, parameters(model), parameters(other))
+            )
 
             def measure(state: tuple) -> tuple:
                 here = select(done == 0, family, select(settled, closer, guess))
@@ -164,8 +166,8 @@ def differentiable(
     def unpacked(arrays: _Problem) -> tuple[_Problem, _Masks]:
         if sum(leaf.size for leaf in leaves) > MAX_PARAMETERS:
             raise ValueError(
-                f"solve has derivatives for models with up to {MAX_PARAMETERS} parameters: for more, "
-                "differentiate free_energy(model, sol.opf.steps())."
+                f"solve has derivatives for models with up to {MAX_PARAMETERS} parameters: "
+                "for more, differentiate free_energy(model, sol.opf.steps())."
             )
         problem = eqx.combine(frozen(arrays), rest)
         return problem, _masks(problem.model, problem.found)

@@ -1,4 +1,4 @@
-"""More steps for the functions of a continuous phase, which cannot be extrapolated as numbers are."""
+"""More steps for the functions of a continuous phase, which are not extrapolated as numbers are."""
 
 import jax.numpy as jnp
 from jax import Array

@@ -29,11 +29,11 @@ MAX_PARAMETERS = 1000
 class Sampled(AbstractFamily):
     """An ansatz on one of the meshes, in arrays that hold the finest."""
 
+    point: Array
+    rung: Array
     ansatz: AbstractAnsatz
     params: Any
     """Their floating-point leaves are replaced by `point`."""
-    point: Array
-    rung: Array
 
     def on_mesh(self, model: AbstractModel, mesh: int, point: Array) -> Steps:
         """The steps, with a NaN for eta if they are not valid."""
@@ -48,7 +48,7 @@ class Sampled(AbstractFamily):
         return [jax.eval_shape(on_mesh, self.point).m.size for on_mesh in meshes]
 
     def at(self, point: Array, rung: Array) -> "Sampled":
-        return Sampled(self.ansatz, self.params, point, rung)
+        return Sampled(point, rung, self.ansatz, self.params)
 
     def steps(self, model: AbstractModel, shift: Array) -> Steps:
         size = max(self.sizes(model))
@@ -88,7 +88,7 @@ def refine(
             f"solve takes an ansatz with 1 to {MAX_PARAMETERS} floating-point parameters, "
             f"not {start.size}: use fit for more."
         )
-    family = Sampled(ansatz, params, start, jnp.zeros((), int))
+    family = Sampled(start, jnp.zeros((), int), ansatz, params)
     sizes = family.sizes(model)
 
     def length(point: Array, shift: Array) -> Array:

@@ -137,7 +137,7 @@ class Solution(eqx.Module):
 
     @property
     def stabilities(self) -> Stabilities:
-        """rho(Delta): `.density(y)`, `.atoms`, `.gaps`, `.mean(fn)`, `.retrieval(m)`, `.basin()`."""
+        """rho(Delta): `.density(y)`, `.atoms`, `.gaps`, `.mean(fn)`, and the retrieval map."""
         return self._remembered(
             "_stabilities",
             lambda: stabilities(self.model, self._finest()[0], self._resolution().finer()),

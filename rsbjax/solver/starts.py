@@ -61,4 +61,4 @@ def propose(state: Progress, goal: Goal) -> tuple[Steps, Array, Array]:
     resampled = moves.resample(given, jnp.asarray(0), given.count - 1, proposal.count)
     given = moves.at_temperature(select(given.count == k + 1, given, resampled), T)
     start = jnp.where(use, Start.GIVEN, jnp.maximum(state.start, Start.USUAL))
-    return select(use, given, proposal), start, jnp.where(exact, 1e-12, 1e-4)
+    return select(use, given, proposal), start, jnp.where(exact, 1e-12, 1e-4).astype(float)

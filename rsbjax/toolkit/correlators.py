@@ -2,14 +2,15 @@
 
 import numbers
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from rsbjax._checks import real, whole
-from rsbjax._jax import frozen, is_concrete
+from rsbjax._checks import real, whole, written_in_jax
+from rsbjax._jax import is_concrete
 from rsbjax._staged import stage
 from rsbjax.parisi.adjoint import evolve
 from rsbjax.parisi.boundary import Part, top_part
@@ -80,7 +81,8 @@ def _replica(top: Part, steps: Steps, leaves: list[Leaf]) -> Array:
     for k in range(whole("The derivatives on one replica", order, 0, MAX_ORDER)):
         before, values = values, -(top.shift * values + k * steps.T * before) / steps.eta
     for function in functions:
-        values *= jnp.vectorize(function)(top.position)
+        with written_in_jax("A leaf"):
+            values *= jnp.vectorize(function)(top.position)
     return jnp.where(top.probability > 0, top.probability * values, 0.0).sum(1)
 
 
@@ -112,7 +114,7 @@ def correlator(fields: Fields, tree: Tree | Leaf) -> Array:
     A leaf's kinks and jumps must be among the breakpoints of `fields`.
     """
     whole_tree = tree if isinstance(tree, Tree) else Tree(1.0, tree)
-    return confirmed(fields, lambda *state: contract(*state, whole_tree), jnp.array(True), None)
+    return confirmed(fields, partial(contract, tree=whole_tree), jnp.array(True), None)
 
 
 def four_replica(

@@ -172,18 +172,22 @@ def vector_ppde(
         or not 1 <= len(q) <= MAX_STEPS + 1
     ):
         raise ValueError(
-            f"q must list 1 to {MAX_STEPS + 1} matrices of size K by K, K <= 3, not shape {q.shape}."
+            f"q must list 1 to {MAX_STEPS + 1} matrices of size K by K, K <= 3, "
+            f"not shape {q.shape}."
         )
     K = q.shape[1]
     top = jnp.eye(K) if self_overlap is None else real("self_overlap", self_overlap)
     if not callable(boundary) or top.shape != (K, K) or beta_x.shape != (len(q) - 1,) or T.ndim:
         raise ValueError(
-            f"For these overlaps vector_ppde takes a function, {len(q) - 1} values of beta_x, one T "
-            f"and a {K} by {K} self_overlap."
+            f"For these overlaps vector_ppde takes a function, {len(q) - 1} values of beta_x, "
+            f"one T and a {K} by {K} self_overlap."
         )
     size = whole("points", _POINTS[K][0] if points is None else points, 25, _POINTS[K][1]) | 1
     q, m = jnp.concatenate([q, top[None]]), jnp.concatenate([jnp.zeros(1), beta_x, 1 / T[None]])
-    checks, function = _checks(*frozen((q, m, T))), as_pytree(boundary)
+    checks, function = (
+        _checks(*frozen((q, m, T))),
+        as_pytree("The boundary function", boundary, (K,)),
+    )
     enforce(checks)
 
     value, *rest = _solve(function, q, m, size, 8.0)
