@@ -30,6 +30,13 @@ def timed(function, *args):
     return time.perf_counter() - start, result
 
 
+def machine():
+    return (
+        f"Python {platform.python_version()}, JAX {jax.__version__}, "
+        f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}"
+    )
+
+
 def compiled(alpha, kappa):
     return float(rsb.solve(rsb.Perceptron(alpha, kappa)).free_energy)
 
@@ -44,10 +51,7 @@ def first_result():
 
 def main():
     first, gigabytes = timed(first_result)
-    print(
-        f"Python {platform.python_version()}, JAX {jax.__version__}, "
-        f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}"
-    )
+    print(machine())
     compiled(3.0, 0.0)
     print("alpha kappa | baseline   error | rsbjax   error | speed-up")
     baselines = []

@@ -3,6 +3,16 @@ import os
 import jax
 import pytest
 
+# Each worker takes one of two groups of files, which share their compiled programs.
+SOLVER = {"solve", "observables", "derivatives", "high_temperature", "files", "cli"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        solver = item.path.stem.removeprefix("test_") in SOLVER
+        item.add_marker(pytest.mark.xdist_group("solver" if solver else "engine"))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):

@@ -88,8 +88,20 @@ def test_convex_ground_state_in_every_mode():
     assert np.isnan(jax.grad(jax.hessian(eta))(1.0))
 
 
-def test_order_parameter_has_derivatives():
-    compare(lambda p: rsb.solve(perceptron(*p), rsb.KRSB(1)).opf.beta_x(0.9), (3, 0, 0, 0), [0])
+@pytest.mark.parametrize("T", [0.0, 0.1])
+def test_order_parameter_has_derivatives(T):
+    def values(p, ansatz):
+        sol = rsb.solve(rsb.Perceptron(p[0], T=T), ansatz)
+        opf = sol.opf
+        found = opf.beta_x(0.9), opf.x(0.9), opf.xi(0.5), sol.overlaps.scaled.density(0.85)
+        return jnp.stack([*found, opf.steps().q[0]])
+
+    point = np.array([3.0])
+    for ansatz, rtol in (rsb.KRSB(1), 1e-5), (rsb.FullRSB(), 0.05):
+        slope = differences(lambda p, a=ansatz: values(p, a), point, 0, 0.02)[0]
+        np.testing.assert_allclose(
+            jax.jacrev(values)(point, ansatz)[:, 0], slope, rtol=rtol, atol=1e-9
+        )
 
 
 def test_missing_derivatives_are_nan_and_spoil_no_other():

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import matplotlib
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -21,3 +22,32 @@ def test_usage():
     names = run("docs/usage.md")
     assert 0.117 < names["fit"].free_energy < 0.1175885704
     assert names["batch"].converged.all()
+
+
+@pytest.mark.slow
+def test_observables():
+    names = run("docs/observables.md")
+    assert names["errors"] == pytest.approx(0.0391962, abs=1e-7)
+    assert names["weights"][0] == pytest.approx(0.3334, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_derivatives():
+    names = run("docs/derivatives.md")
+    assert (names["gradient"] > 0).all() and names["hessian"][0, 1] > 0
+
+
+@pytest.mark.slow
+def test_toolkit():
+    names = run("docs/toolkit.md")
+    fields, P = names["fields"], names["P"]
+    assert abs((fields.weights * P * fields.m**2).sum(1) - names["squares"]).max() < 1e-7
+
+
+@pytest.mark.slow
+def test_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    names = run("docs/files.md")
+    assert names["loaded"].to_dict() == names["sol"].to_dict()
+    assert (tmp_path / "stabilities.png").exists()

@@ -90,6 +90,7 @@ class Softplus(eqx.Module):
         return self.width * jax.nn.softplus((kappa - y) / self.width)
 
 
+@pytest.mark.slow
 def test_a_potential_s_leaves_are_parameters():
     opf = rsb.StepOPF([0.7, 1.0], [3.0], 0.5)
 
@@ -101,6 +102,7 @@ def test_a_potential_s_leaves_are_parameters():
     assert slope == pytest.approx((high - low) / 2e-4, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_invalid_traced_input_gives_nan():
     def f(m):
         return rsb.free_energy(rsb.Perceptron(3.0), rsb.StepOPF([0.5, 0.7, 1], [2.0, m], 0.4))

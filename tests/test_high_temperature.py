@@ -89,11 +89,13 @@ def test_correction_to_the_stabilities():
     first = sol.stabilities.correction
     assert first.mean(jnp.ones_like) == pytest.approx(0, abs=1e-10)
     assert first.mean(lambda y: y < 3) == pytest.approx(-0.001247155227, abs=1e-10)
-    y, T = np.array([-1.0, 2.9, 3.1]), 30.0
-    general = rsb.solve(rsb.Perceptron(3000 * T**2, 3.0, T)).stabilities.density(y)
-    np.testing.assert_allclose(
-        T * (general - sol.stabilities.density(y)), first.density(y), rtol=0.03
+    y = np.array([-1.0, 2.9, 3.1])
+    cooler, hotter = (
+        T * (rsb.solve(rsb.Perceptron(3000 * T**2, 3.0, T)).stabilities.density(y) - norm.pdf(y))
+        for T in (25, 50)
     )
+    np.testing.assert_allclose(sol.stabilities.density(y), norm.pdf(y))
+    np.testing.assert_allclose(2 * hotter - cooler, first.density(y), rtol=3e-3)
 
 
 @pytest.mark.parametrize(

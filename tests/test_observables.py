@@ -116,7 +116,7 @@ def test_overlap_distribution_is_the_derivative_of_x(point):
     sol = rsb.solve(rsb.Perceptron(*point))
     positions, weights = sol.overlaps.atoms
     assert positions.size == 2 + (sol.phase == "SG-IV") and (weights > 0).all()
-    q, widths = panels(np.linspace(positions[-2], positions[-1], 400), 4)
+    q, widths = panels(np.linspace(positions[-2], positions[-1], 4000), 2)
     density = sol.overlaps.density(q)
     assert weights.sum() + widths @ density == pytest.approx(1, abs=1e-7)
     assert density.min() > 0 and np.abs(np.diff(np.log(density))).max() < 0.02
@@ -135,6 +135,14 @@ def test_replica_symmetric_replicon(row):
     assert sol.replicon(sol.q_ea, sol.q_ea, sol.q_ea) == pytest.approx(row[-1], abs=1e-7)
     if row[4] < 1:
         assert sol.at_eigenvalue == pytest.approx(row[-1] / (1 - row[4]) ** 2, rel=1e-6)
+
+
+def test_an_overlap_near_one_leaves_the_others_alone():
+    sol, q = rsb.solve(rsb.Perceptron(3.0, T=0.1), rsb.KRSB(1)), [0.8, 0.95, 0.9995, 1 - 1e-7, 1.0]
+    np.testing.assert_allclose(sol.replicon(q), [sol.replicon(a) for a in q], atol=1e-7)
+    assert sol.replicon(1.0) == pytest.approx(1, abs=1e-4)
+    alone = sol.longitudinal_hessian(q[:2])
+    np.testing.assert_allclose(sol.longitudinal_hessian(q)[:2, :2], alone, atol=1e-9)
 
 
 def test_one_step_replicons():

@@ -108,6 +108,21 @@ def test_a_second_step_that_gains_less_than_the_noise():
     assert 0 < sol.free_energy - rsb.solve(model, rsb.RS()).free_energy < 1e-5
 
 
+def test_a_maximum_that_is_reached_in_one_short_step():
+    """Just past the AT line the trust region collapses at once."""
+    for alpha in np.linspace(7.8971808, 7.8971810, 5):
+        assert str(rsb.solve(rsb.Perceptron(alpha, -1.0), rsb.KRSB(1)).phase) == "1RSB"
+
+
+def test_eta_is_smooth_in_the_exponent_within_its_error():
+    """It is as noisy as the shock is misplaced."""
+    b = np.linspace(-0.01, 0.01, 9)
+    solutions = [rsb.solve(perceptron(1, 1, 0, 0.5 + shift), rsb.KRSB(1)) for shift in b]
+    smooth = np.polyval(np.polyfit(b, [sol.eta for sol in solutions], 4), b)
+    for sol, eta in zip(solutions, smooth, strict=True):
+        assert_covers(sol, "eta", eta, 0)
+
+
 def test_regime_depends_on_the_ansatz():
     """At kappa = -0.5 the capacities are 4.7701 (RS), 4.70014 (1RSB) and 4.69660 (full)."""
     for alpha, expected in (4.73, [False, True, True]), (4.699, [False, False, True]):
@@ -147,11 +162,12 @@ def test_high_temperature_against_direct_maximisation(alpha, kappa, T):
     assert_covers(rsb.solve(rsb.Perceptron(alpha, kappa, T)), "free_energy", -best.fun, 0)
 
 
+@slow
 @pytest.mark.parametrize(
     "point",
     [
-        pytest.param((5.238, -0.286, 0, 0), marks=slow),
-        pytest.param((33.99, -1.074, 1.058e-4, 0), marks=slow),
+        (5.238, -0.286, 0, 0),
+        (33.99, -1.074, 1.058e-4, 0),
         (31.85, 2.856, 1.184e-4, 0),
         (43.68, 1.154, 0, 1),
         (0.9640887, 0.5, 0, 0),

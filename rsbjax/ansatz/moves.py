@@ -71,7 +71,7 @@ def smooth_height(
     """m of the continuous function for which the steps between two overlaps stand."""
     m = jnp.maximum(steps.m, 1e-300)
     log_c = jnp.log(m / jnp.maximum(1 - steps.T * m, 1e-14))
-    knots, values = (jnp.roll(a, -first) for a in (_middles(steps.u**0.25), log_c))
+    knots, values = (jnp.roll(a, -first) for a in (_middles((steps.u + 1e-300) ** 0.25), log_c))
     return 1 / (jnp.exp(-curve(log_u, knots, values, last - first, -0.5)) + steps.T)
 
 

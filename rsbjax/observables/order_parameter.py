@@ -59,7 +59,8 @@ class OrderParameter(eqx.Module):
     def _scaled(self, q: ArrayLike, factor: Array, top: ArrayLike) -> Array:
         q = real("q", q)
         m = self._height(1 - q)
-        inside = jnp.where(m == 0, 0.0, m * factor)
+        finite = jnp.isfinite(factor)
+        inside = jnp.where(finite | ~(m > 0), m * jnp.where(finite, factor, 1.0), jnp.inf)
         return jnp.where(q < self.q_min, 0.0, jnp.where(q >= self.q_ea, top, inside))
 
     def x(self, q: ArrayLike) -> Array:
@@ -69,7 +70,8 @@ class OrderParameter(eqx.Module):
     def beta_x(self, q: ArrayLike) -> Array:
         """x(q) / T. In the satisfiable phase it is infinite above q_min: use `x` there."""
         steps = self._steps
-        beta = jnp.where(steps.satisfiable, jnp.inf, 1 / steps.T)
+        cold = steps.satisfiable | steps.pinned
+        beta = jnp.where(cold, jnp.inf, 1 / jnp.where(cold, 1.0, steps.T))
         return self._scaled(q, jnp.where(steps.satisfiable, jnp.inf, 1.0), beta)
 
     def xi(self, t: ArrayLike) -> Array:
@@ -78,7 +80,9 @@ class OrderParameter(eqx.Module):
         s = 1 - real("t", t)
         # At T = 0 a continuous beta x diverges as dq/dt vanishes; the last step gives xi there.
         diverges = steps.pinned & (self._smooth[0] == 0) & (self._smooth[1] > 0)
-        s = jnp.maximum(s, jnp.where(diverges, jnp.sqrt(steps.u[1] / u_max) / 2, 0.0))
+        s = jnp.maximum(
+            s, jnp.where(diverges, jnp.sqrt(steps.u[1] / jnp.where(diverges, u_max, 1.0)) / 2, 0.0)
+        )
         rate = (u_max - u_top) * (u_top + 2 * (1 - u_top) * s)
         return self._height(depth(u_top, u_max, s)) * rate
 

@@ -53,7 +53,9 @@ class Overlaps(eqx.Module):
         if not self._scaled:
             return weight
         cold = jnp.where(weight > 0, jnp.inf, jnp.where(steps.pinned, rise, weight))
-        return jnp.where(steps.pinned | steps.satisfiable, cold, weight / steps.T)
+        return jnp.where(
+            steps.pinned | steps.satisfiable, cold, weight / jnp.where(steps.pinned, 1.0, steps.T)
+        )
 
     def density(self, q: ArrayLike) -> Array:
         """P(q) without its atoms. It is NaN across a continuous part too narrow to resolve."""

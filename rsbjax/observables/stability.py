@@ -33,7 +33,7 @@ def replicons(
     model: AbstractModel, term: AbstractTerm, steps: Steps, stretch: Stretch, q: Array
 ) -> Array:
     """Györgyi's Eq. 7.30 times D(q2) D(q3), at the three rows of `q`."""
-    return pointwise(lambda q: _replicons(model, steps, stretch, cut(term, steps, q), q), q)
+    return pointwise(lambda q: _replicons(model, steps, stretch, cut(term, steps, q), q), steps, q)
 
 
 @stage(heavy=True)
@@ -45,4 +45,4 @@ def _hessian(model: AbstractModel, found: Cut) -> Array:
 
 def hessian(model: AbstractModel, term: AbstractTerm, steps: Steps, q1: Array, q2: Array) -> Array:
     """The objective's second derivative by m(q1) and m(q2), for each pair."""
-    return pairwise(lambda q: _hessian(model, cut(term, steps, q)), q1, q2)
+    return pairwise(lambda q: _hessian(model, cut(term, steps, q)), steps, q1, q2)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rsbjax._checks import Check, real
 from rsbjax._jax import blocks, in_blocks
-from rsbjax._staged import stage
+from rsbjax._staged import repeat, stage
 from rsbjax.parisi.steps import Steps, make_steps
 from rsbjax.parisi.term import AbstractExpansion, AbstractTerm
 
@@ -17,6 +18,7 @@ CUTS = 96
 
 # The closest that a cut comes to q = 1, where the grid could not follow, and to the origin.
 _TOP, _BOTTOM = 1e-11, 1e-12
+_DEPTHS = np.array([1e-3, 1e-6, 1e-9, 0.0])
 
 
 class Cut(NamedTuple):
@@ -60,15 +62,42 @@ def cut(term: AbstractTerm, steps: Steps, q: Array) -> Cut:
     return found._replace(nodes=found.nodes[: flat.size].reshape(q.shape))
 
 
-def pointwise(function: Callable[[Array], Array], q: Array) -> Array:
+def _by_depth(function: Callable[[Array], Array], steps: Steps, q: Array, highest: Array) -> Array:
+    """`function(q)`, where each of its elements depends on overlaps up to `highest`.
+
+    A cut far above the top overlap costs the others of its pass their digits, so each range of 1 - q
+    has a pass of its own.
+    """
+    limits = jnp.minimum(_DEPTHS, steps.u[0] * (1 - 1e-6))
+    depth = (1 - highest[..., None] < limits[:-1]).sum(-1)
+
+    def add(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        level, values = state
+        found = function(jnp.minimum(q, 1 - limits[level]))
+        return jnp.where(depth > level, depth, limits.size).min(), jnp.where(
+            depth == level, found, values
+        )
+
+    return repeat(
+        lambda state: state[0] == limits.size, add, (depth.min(), jnp.zeros(depth.shape))
+    )[1]
+
+
+def pointwise(function: Callable[[Array], Array], steps: Steps, q: Array) -> Array:
     """Apply a function of `[argument, point]`, with `CUTS` elements, to `q[argument, ...]`."""
-    return in_blocks(function, q, CUTS // len(q), axis=1)
+    return in_blocks(lambda q: _by_depth(function, steps, q, q.max(0)), q, CUTS // len(q), axis=1)
 
 
-def pairwise(function: Callable[[Array], Array], first: Array, second: Array) -> Array:
+def pairwise(
+    function: Callable[[Array], Array], steps: Steps, first: Array, second: Array
+) -> Array:
     """The same for a function that returns the matrix between the two rows of its argument."""
+
+    def block(a: Array, b: Array) -> Array:
+        return _by_depth(function, steps, jnp.stack([a, b]), jnp.maximum(a[:, None], b))
+
     rows, columns = (blocks(q.ravel(), CUTS // 2) for q in (first, second))
-    found = jnp.block([[function(jnp.stack([a, b])) for b in columns] for a in rows])
+    found = jnp.block([[block(a, b) for b in columns] for a in rows])
     return found[: first.size, : second.size].reshape(first.shape + second.shape)
 
 

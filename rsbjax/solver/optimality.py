@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from rsbjax._jax import select
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps, make_steps
@@ -23,8 +24,8 @@ from rsbjax.solver import objective
 _OUTER, _INNER, _WIDEST = 10, 5, 3
 # How far in log u the probes reach towards q = 1, at T > 0 and at T = 0.
 _REACH, _COLD_REACH = 6.0, 12.0
-# A state that is far from q = 1 may be overtaken by a nearly frozen one, so it is probed further.
-_FAR, _DEEP = 0.02, _REACH + 2.5 * np.arange(1, 7) - 1
+# A state that is far from q = 1 may be overtaken by a nearly frozen one, which takes this reach.
+_FAR, _DEEP_REACH = 0.02, 20.0
 # Where G is read between two nodes; close to an overlap its features are arbitrarily small.
 _EDGE = np.logspace(-5, -1.7, 10)
 _SAMPLES = np.concatenate([_EDGE, np.linspace(0.04, 0.96, 32), 1 - _EDGE[::-1]])
@@ -57,7 +58,7 @@ def _fractions(count: int) -> np.ndarray:
     return (1 - np.cos(np.pi * np.arange(1, count + 1) / (count + 1))) / 2
 
 
-def _probes(steps: Steps) -> tuple[Array, Array]:
+def _probes(steps: Steps, reach: Array) -> tuple[Array, Array]:
     """Values of u and the stretch that each lies in; unused probes lie beyond the last."""
     u, count, pinned = steps.u, steps.count, steps.pinned
     lowest = jnp.where(steps.u_max > 0, steps.u_max, 0.02)
@@ -69,14 +70,12 @@ def _probes(steps: Steps) -> tuple[Array, Array]:
     widths = jnp.where((np.arange(_WIDEST) == 0) | (count <= _WIDEST + 2), widths, -1.0)
     upper, lower = jnp.maximum(u[cells, None], 1e-300), u[cells + 1, None]
     places = [
-        highest * jnp.exp(-jnp.where(pinned, _COLD_REACH, _REACH) * _fractions(_OUTER)),
-        highest * np.exp(-_DEEP),
+        highest * jnp.exp(-jnp.where(pinned, _COLD_REACH, reach) * _fractions(_OUTER)),
         lowest ** _fractions(_OUTER),
         (upper * (lower / upper) ** _fractions(_INNER)).ravel(),
     ]
     stretches = [
         jnp.full(_OUTER, pinned, int),
-        jnp.full(_DEEP.size, jnp.where(u[0] > _FAR, 0, count + 1)),
         jnp.full(_OUTER, count),
         jnp.repeat(jnp.where(widths > 0, cells + 1, count + 1), _INNER),
     ]
@@ -131,12 +130,16 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     return peak, places[best], trough, distant[highest], places[highest], noise, doubt
 
 
-def survey(
-    model: AbstractModel, chart: objective.Chart, coordinates: Array, resolution: Resolution
-) -> Survey:
-    """Test the step function at `coordinates`."""
+def _probed(
+    model: AbstractModel,
+    chart: objective.Chart,
+    coordinates: Array,
+    resolution: Resolution,
+    reach: Array,
+) -> tuple[Survey, Array]:
+    """The survey, and whether the interactions are fading at the probe nearest to q = 1."""
     steps = chart(coordinates)
-    overlaps, (probes, probed) = steps.m.size, _probes(steps)
+    overlaps, (probes, probed) = steps.m.size, _probes(steps, reach)
     index = jnp.arange(overlaps)
     stretch = jnp.append(jnp.where(index < steps.count, index + 1, steps.count + 1), probed)
     order = jnp.lexsort((jnp.append(steps.u[:-1], probes), stretch))
@@ -159,9 +162,29 @@ def survey(
     shape = _read(cut(variables), stretch, overlaps + 1, stationary, rise)
     nodes = jnp.append(jnp.argsort(order)[:overlaps], order.size)
     gradient = at.gradient[: coordinates.size]
-    return Survey(
-        at._replace(gradient=gradient, force=at.force[nodes], replicon=at.replicon[nodes]), *shape
-    )
+    own = at._replace(gradient=gradient, force=at.force[nodes], replicon=at.replicon[nodes])
+    last, before = 1 - at.replicon[:2]
+    return Survey(own, *shape), last < jnp.minimum(before + 1e-9, 0.25)
+
+
+def survey(
+    model: AbstractModel, chart: objective.Chart, coordinates: Array, resolution: Resolution
+) -> Survey:
+    """Test the step function at `coordinates`."""
+    steps = chart(coordinates)
+
+    def probe(state: tuple[Array, Survey]) -> tuple[Array, Survey]:
+        reach, first = state
+        found, fading = _probed(model, chart, coordinates, resolution, reach)
+        # Deep probes cost the replicons their digits, so they have a pass of their own.
+        beyond = (found.distant_u < steps.u[0] * np.exp(-4)) & (found.distant > first.distant)
+        merged = first._replace(distant=found.distant, distant_u=found.distant_u, doubt=found.doubt)
+        deeper = (reach == _REACH) & ~fading & (steps.u[0] > _FAR)
+        found = select(reach == _REACH, found, select(beyond, merged, first))
+        return deeper * np.float64(_DEEP_REACH), found
+
+    start = jnp.full((), _REACH, float), no_survey(coordinates, steps.m.size)
+    return lax.while_loop(lambda state: state[0] > 0, probe, start)[1]
 
 
 def no_survey(coordinates: Array, overlaps: int) -> Survey:

@@ -89,11 +89,12 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
 
     stalled = (outcome == Outcome.TOO_FEW_STEPS) & (state.start == Start.NONE)
     missing = verdict.incomplete & ~goal.restricted
+    last_step = best.newton()
     found = Estimate(
         *(values, errors, objective, objective_error),
         reach=reach(state.history, values, limit),
         history=state.history,
-        steps=steps,
+        steps=rung.shifted(best.axes @ jnp.where(jnp.abs(last_step) < 1e-5, last_step, 0.0)),
         smooth=jnp.where(continuous, jnp.stack(unstable_stretch(steps, best.replicon)), 0),
         phase=jnp.where(goal.restricted, steps.count - 1, verdict.phase),
         stable=verdict.optimal | ~goal.restricted,

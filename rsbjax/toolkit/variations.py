@@ -37,7 +37,9 @@ def _mean_square_slope(fields: Fields, given: ArrayLike, one_replica: bool) -> A
 
     def calculate(term: ParisiTerm, steps: Steps) -> Array:
         same = (fixed == 1) & one_replica
-        apart = pointwise(lambda q: _slopes(cut(term, steps, q)), jnp.where(same, 0.5, fixed)[None])
+        apart = pointwise(
+            lambda q: _slopes(cut(term, steps, q)), steps, jnp.where(same, 0.5, fixed)[None]
+        )
         return jnp.where(same, contract(term, steps, Tree(1.0, 2)), apart) if one_replica else apart
 
     return confirmed(fields, calculate, everywhere(checks), q)
@@ -62,7 +64,7 @@ def second_variation(fields: Fields, q1: ArrayLike, q2: ArrayLike | None = None)
     enforce(checks)
 
     def calculate(term: ParisiTerm, steps: Steps) -> Array:
-        return pairwise(lambda q: _second(cut(term, steps, q)), *frozen(q))
+        return pairwise(lambda q: _second(cut(term, steps, q)), steps, *frozen(q))
 
     return confirmed(fields, calculate, jnp.logical_and.outer(*(c.holds for c in checks)), q)
 
@@ -79,6 +81,6 @@ def replicon(
     enforce(checks)
 
     def calculate(term: ParisiTerm, steps: Steps) -> Array:
-        return pointwise(lambda q: _replicons(cut(term, steps, q)), frozen(q))
+        return pointwise(lambda q: _replicons(cut(term, steps, q)), steps, frozen(q))
 
     return confirmed(fields, calculate, everywhere(checks), q)
