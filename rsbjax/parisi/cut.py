@@ -65,8 +65,8 @@ def cut(term: AbstractTerm, steps: Steps, q: Array) -> Cut:
 def _by_depth(function: Callable[[Array], Array], steps: Steps, q: Array, highest: Array) -> Array:
     """`function(q)`, where each of its elements depends on overlaps up to `highest`.
 
-    A cut far above the top overlap costs the others of its pass their digits, so each range of 1 - q
-    has a pass of its own.
+    A cut far above the top overlap costs the others of its pass their digits, so each range of
+    1 - q has a pass of its own.
     """
     limits = jnp.minimum(_DEPTHS, steps.u[0] * (1 - 1e-6))
     depth = (1 - highest[..., None] < limits[:-1]).sum(-1)
