@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from rsbjax._jax import interpolate
+from rsbjax._interpolate import interpolate
 from rsbjax.parisi.steps import Steps, make_steps
 
 

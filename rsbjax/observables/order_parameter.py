@@ -7,7 +7,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rsbjax._checks import real
-from rsbjax._jax import is_concrete, monotone_cubic
+from rsbjax._interpolate import monotone_cubic
+from rsbjax._jax import is_concrete
 from rsbjax.ansatz.moves import smooth_height
 from rsbjax.ansatz.smooth import depth
 from rsbjax.parisi.opf import StepOPF, from_steps

@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import erf
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from rsbjax._checks import Check, enforce, real, written_in_jax
+from rsbjax._autodiff import without_derivative
+from rsbjax._checks import Check, as_pytree, enforce, real
 from rsbjax._integrate import Rule, adapt, first_rule
-from rsbjax._jax import frozen, in_blocks, is_concrete, without_derivative
+from rsbjax._jax import frozen, in_blocks, is_concrete
 from rsbjax._staged import stage
 from rsbjax.errors import ConvergenceError
 from rsbjax.models.abstract import AbstractModel
@@ -93,23 +95,22 @@ class Stabilities(eqx.Module):
         if not callable(function):
             raise ValueError(f"mean takes a function of the stability, not {function!r}.")
 
-        with written_in_jax("The function"):
-            mean = adapt(self._distribution, self._rule, lambda y: jnp.asarray(function(y), float))[
-                1
-            ]
+        given = as_pytree("The function", function, ())
+        fixed = frozen(given)
+        mean = adapt(self._distribution, self._rule, lambda y: jnp.asarray(fixed(y), float))[1]
         if is_concrete(mean) and jnp.isnan(mean).any():
             raise ConvergenceError(
                 "The mean did not settle: the function is not finite where rho has weight, "
                 "or has too many jumps."
             )
-        return self._result(mean)
+        return self._result(mean, given)
 
     def retrieval(self, m: ArrayLike) -> Array:
         """The overlap with a stored pattern one update after it was `m`: Györgyi's Eq. 2.16."""
         m = real("m", m)
         within = Check(jnp.abs(m) <= 1, "The overlap m must lie between -1 and 1, not {}.", m)
         enforce([within])
-        after = in_blocks(lambda m: self.mean(lambda y: _recall(m, y)), frozen(m), _OVERLAPS)
+        after = in_blocks(lambda m: self.mean(Partial(_recall, m)), frozen(m), _OVERLAPS)
         return self._result(jnp.where(within.holds, after, jnp.nan), m)
 
     def basin(self) -> Array:

@@ -10,9 +10,10 @@ from jax import Array, lax
 
 from rsbjax._integrate import AbstractMeasure
 from rsbjax._jax import select
-from rsbjax.parisi.boundary import WALL, Boundary, minimum
+from rsbjax.parisi.boundary import WALL, Boundary
 from rsbjax.parisi.density import bridge, log_ratios, origin
 from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.ground import minimum
 from rsbjax.parisi.level import Level
 from rsbjax.parisi.pde import Descent, Top
 from rsbjax.parisi.steps import Steps

@@ -9,8 +9,9 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from rsbjax._autodiff import without_derivative
 from rsbjax._checks import Check, all_hold, as_pytree, enforce, real, whole
-from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax._jax import frozen, is_concrete
 from rsbjax._staged import stage
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.parisi import pde

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
-from rsbjax._jax import displacement, expm1_over_x, log1p_over_x
+from rsbjax._autodiff import displacement, expm1_over_x, log1p_over_x
 from rsbjax.parisi import features as feature
 from rsbjax.parisi.features import Features, Table
 from rsbjax.parisi.grid import Grid, differences, extend, extrapolate, make_grid

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rsbjax._jax import scan_first, when
-from rsbjax.parisi.boundary import Boundary, Cumulants, tabulate, top_cumulants, top_field
+from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.cumulants import Cumulants, top_field
 from rsbjax.parisi.features import Table
 from rsbjax.parisi.grid import Resolution, derivative, extrapolate, make_grid
 from rsbjax.parisi.level import SAVED, Green, Level, Step, field_below, prepare, schedule, widened
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.top import tabulate, top_cumulants
 
 # Second derivatives jump at a corner, so they are as accurate as its cell is short.
 _SHARP = 2e-9

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from rsbjax._autodiff import displacement
 from rsbjax._integrate import gauss_legendre, tanh_sinh
-from rsbjax._jax import displacement
 from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.distribution import AbstractDistribution, Gaussian
 from rsbjax.parisi.grid import Resolution

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rsbjax._jax import log1p_over_x
+from rsbjax._autodiff import log1p_over_x
 
 
 class Steps(NamedTuple):

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rsbjax.parisi import adjoint, pde, variations
-from rsbjax.parisi.boundary import Boundary, Cumulants, top_cumulants, top_field
+from rsbjax.parisi.boundary import Boundary
+from rsbjax.parisi.cumulants import Cumulants, top_field
 from rsbjax.parisi.distribution import AbstractDistribution, LocalField
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.top import top_cumulants
 
 
 class AbstractExpansion(eqx.Module):

@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from rsbjax._jax import frozen, is_concrete, select, undefined_where, without_derivative
+from rsbjax._autodiff import undefined_where, without_derivative
+from rsbjax._jax import frozen, is_concrete, select
 from rsbjax._staged import perhaps, repeat, stage
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.parisi.grid import Resolution

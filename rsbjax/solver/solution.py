@@ -12,9 +12,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from rsbjax._autodiff import without_derivative
 from rsbjax._checks import enforce, everywhere, require_float64
 from rsbjax._files import Place
-from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax._jax import frozen, is_concrete
 from rsbjax._staged import stage
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.observables import stability

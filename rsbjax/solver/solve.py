@@ -10,8 +10,9 @@ import numpy as np
 import optax
 from jax import Array
 
+from rsbjax._autodiff import without_derivative
 from rsbjax._checks import all_hold, enforce, whole, with_array_leaves
-from rsbjax._jax import frozen, is_concrete, select, without_derivative
+from rsbjax._jax import frozen, is_concrete, select
 from rsbjax._staged import stage
 from rsbjax.ansatz import moves
 from rsbjax.ansatz.abstract import AbstractAnsatz, regime, sample

@@ -95,7 +95,9 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
         reach=reach(state.history, values, limit),
         history=state.history,
         steps=rung.shifted(best.axes @ jnp.where(jnp.abs(last_step) < 1e-5, last_step, 0.0)),
-        smooth=jnp.where(continuous, jnp.stack(unstable_stretch(steps, best.replicon)), 0),
+        smooth=jnp.where(
+            continuous & ~verdict.divided, jnp.stack(unstable_stretch(steps, best.replicon)), 0
+        ),
         phase=jnp.where(goal.restricted, steps.count - 1, verdict.phase),
         stable=verdict.optimal | ~goal.restricted,
         result=jnp.where(stalled | missing, Outcome.NO_MAXIMUM, outcome),

@@ -17,6 +17,8 @@ class Verdict(NamedTuple):
     """No change of x(q) raises the objective, as far as can be told."""
     incomplete: Array
     """An overlap is missing, far from all the others."""
+    divided: Array
+    """A plateau lies between two continuous parts."""
     phase: Array
     """The phase that these steps are, or approximate."""
 
@@ -63,4 +65,4 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     decided = (last > first) & signed[0] & signed[bottom] & (survey.distant < -survey.doubt)
     phase = jnp.where(optimal, bottom, shape)
     resolved = jnp.where(optimal, clear, decided)
-    return Verdict(optimal, incomplete, jnp.where(resolved, phase, Continuous.UNRESOLVED))
+    return Verdict(optimal, incomplete, plateau, jnp.where(resolved, phase, Continuous.UNRESOLVED))

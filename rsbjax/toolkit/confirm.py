@@ -6,7 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax._autodiff import without_derivative
+from rsbjax._jax import frozen, is_concrete
 from rsbjax.errors import ConvergenceError
 from rsbjax.parisi.cut import Cut
 from rsbjax.parisi.fields import Fields

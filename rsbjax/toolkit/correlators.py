@@ -9,15 +9,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from rsbjax._checks import real, whole, written_in_jax
-from rsbjax._jax import is_concrete
+from rsbjax._checks import as_pytree, real, whole
+from rsbjax._jax import frozen, is_concrete
 from rsbjax._staged import stage
 from rsbjax.parisi.adjoint import evolve
-from rsbjax.parisi.boundary import Part, top_part
+from rsbjax.parisi.cumulants import Part
 from rsbjax.parisi.cut import CUTS, Cut, cut
 from rsbjax.parisi.fields import Fields
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import ParisiTerm
+from rsbjax.parisi.top import top_part
 from rsbjax.toolkit.confirm import confirmed, solved
 
 MAX_ORDER = 8
@@ -37,7 +38,8 @@ class Tree:
         overlap = real("q", q) if not isinstance(q, numbers.Real) else q
         if not is_concrete(overlap) or jnp.ndim(overlap) or not 0 <= float(overlap) <= 1:
             raise ValueError(f"A tree's q must be a plain number from 0 to 1, not {q!r}.")
-        self.q, self.branches = float(overlap), branches
+        self.q = float(overlap)
+        self.branches = [as_pytree("A leaf", b, ()) if callable(b) else b for b in branches]
         if not branches:
             raise ValueError("A tree needs at least one branch.")
         for branch in branches:
@@ -81,8 +83,7 @@ def _replica(top: Part, steps: Steps, leaves: list[Leaf]) -> Array:
     for k in range(whole("The derivatives on one replica", order, 0, MAX_ORDER)):
         before, values = values, -(top.shift * values + k * steps.T * before) / steps.eta
     for function in functions:
-        with written_in_jax("A leaf"):
-            values *= jnp.vectorize(function)(top.position)
+        values *= jnp.vectorize(partial(frozen(function)))(top.position)
     return jnp.where(top.probability > 0, top.probability * values, 0.0).sum(1)
 
 
@@ -114,7 +115,8 @@ def correlator(fields: Fields, tree: Tree | Leaf) -> Array:
     A leaf's kinks and jumps must be among the breakpoints of `fields`.
     """
     whole_tree = tree if isinstance(tree, Tree) else Tree(1.0, tree)
-    return confirmed(fields, partial(contract, tree=whole_tree), jnp.array(True), None)
+    parts = list(whole_tree._walk())
+    return confirmed(fields, partial(contract, tree=whole_tree), jnp.array(True), parts)
 
 
 def four_replica(

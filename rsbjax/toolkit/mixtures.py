@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from rsbjax._autodiff import without_derivative
 from rsbjax._checks import Check, enforce, real, whole
 from rsbjax._integrate import adapt, first_rule
-from rsbjax._jax import frozen, is_concrete, without_derivative
+from rsbjax._jax import frozen, is_concrete
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.models.potentials import AbstractPotential, Potential
 from rsbjax.parisi.distribution import Gaussian

@@ -16,8 +16,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from rsbjax._autodiff import log1p_over_x, without_derivative
 from rsbjax._checks import Check, all_hold, as_pytree, enforce, real, whole
-from rsbjax._jax import frozen, is_concrete, log1p_over_x, without_derivative
+from rsbjax._jax import frozen, is_concrete
 from rsbjax.errors import ConvergenceError
 
 # Grid points along each axis for K = 1, 2 and 3: by default, and at most.
