@@ -1,5 +1,8 @@
+import gc
 import os
+from pathlib import Path
 
+import equinox as eqx
 import jax
 import pytest
 
@@ -21,3 +24,14 @@ def compilation_cache(tmp_path_factory):
     directory = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
     directory = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", directory)
     jax.config.update("jax_compilation_cache_dir", directory)
+
+
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    """Each compiled kernel is mapped on its own, and Linux aborts a process at 65,530 mappings."""
+    yield
+    mappings = Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_bytes().count(b"\n") > 35_000:
+        eqx.clear_caches()
+        jax.clear_caches()
+        gc.collect()

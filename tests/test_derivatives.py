@@ -52,17 +52,22 @@ def test_every_number_at_a_fixed_discretisation(point, k, indices):
     compare(lambda p: numbers(rsb.solve(perceptron(*p), rsb.KRSB(k))), point, indices)
 
 
-@pytest.mark.parametrize(
-    "point", [(3, 0, 0, 0), pytest.param((50, 3, 0.28, 0), marks=slow)], ids=str
-)
+@slow
+@pytest.mark.parametrize("point", [(3, 0, 0, 0), (50, 3, 0.28, 0)], ids=str)
 def test_free_energy_in_full_rsb(point):
     compare(lambda p: rsb.solve(perceptron(*p)).free_energy, point, [1])
 
 
 @slow
-@pytest.mark.parametrize("point", [(3, 0, 0, 0), (3, 0, 0.1, 0)], ids=str)
-def test_free_energy_against_tight_solves(point):
-    compare(lambda p: rsb.solve(perceptron(*p), tol=1e-9).free_energy, point, [0, 1])
+@pytest.mark.parametrize(("T", "index"), [(0, 0), (0.1, 1)])
+def test_free_energy_against_tight_solves(T, index):
+    def solve(p, tol=1e-7):
+        return rsb.solve(perceptron(*p), tol=tol).free_energy
+
+    point = np.array([3.0, 0, T, 0])
+    slope, bend = differences(lambda p: solve(p, 1e-9), point, index, 0.01)
+    assert jax.grad(solve)(point)[index] == pytest.approx(slope, rel=1e-5)
+    assert jax.hessian(solve)(point)[index, index] == pytest.approx(bend, rel=1e-3)
 
 
 def test_entropy_is_minus_the_slope_in_T():
@@ -88,6 +93,7 @@ def test_convex_ground_state_in_every_mode():
     assert np.isnan(jax.grad(jax.hessian(eta))(1.0))
 
 
+@slow
 @pytest.mark.parametrize("T", [0.0, 0.1])
 def test_order_parameter_has_derivatives(T):
     def values(p, ansatz):
@@ -179,7 +185,9 @@ def test_under_jit_and_vmap():
 
 @slow
 def test_a_smooth_ansatz():
-    def solve(p):
-        return rsb.solve(rsb.Perceptron(p[0], T=0.1), rsb.Polynomial(2)).free_energy
+    def solve(T):
+        sol = rsb.solve(rsb.Perceptron(3.0, T=T), rsb.Polynomial(4))
+        return sol.free_energy, sol
 
-    compare(solve, (3.0,), [0])
+    slope, sol = jax.grad(solve, has_aux=True)(0.1)
+    assert abs(slope + sol.entropy) < sol.error.entropy and not sol.stable

@@ -1,7 +1,5 @@
 """Correlators, variations and Green functions against identities and brute force."""
 
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,19 +46,24 @@ def test_identities_of_the_means():
     np.testing.assert_allclose(np.diff(chi), over_steps(toolkit.replicon(fields, q)), atol=1e-8)
 
 
-@pytest.mark.parametrize(
-    "state", [WARM, pytest.param(COLD, marks=pytest.mark.slow)], ids=["warm", "cold"]
-)
-def test_second_variation_is_the_hessian(state):
+def test_second_variation_is_the_slope_of_the_first_at_zero_temperature():
+    opf, (t, weight) = COLD[0], panels([0, 1], 20)
+    raised, lowered = (
+        solved((rsb.StepOPF(opf.q, opf.beta_x.at[1].add(h), opf.eta), 0.0)) for h in (1e-3, -1e-3)
+    )
+    slope = (toolkit.first_variation(raised, 0.4) - toolkit.first_variation(lowered, 0.4)) / 2e-3
+    # The integrand has a square root at q = 1.
+    found = toolkit.second_variation(solved(COLD), 0.4, 1 - 0.4 * t**2) @ (0.8 * t * weight)
+    assert found == pytest.approx(float(slope), abs=1e-8)
+
+
+@pytest.mark.slow
+def test_second_variation_is_the_hessian():
     """Eq. 5.52, integrated over pairs of steps; the diagonal has a kink, so take a triangle."""
-    opf, T = state
+    opf, T = WARM
     hessian = jax.hessian(lambda m: solved((rsb.StepOPF(opf.q, m, opf.eta), T)).value)(opf.beta_x)
-    fields = solved(state)
-    # At T = 0 the integrand has a square root at q = 1.
-    t, weight = panels([0, 1], 20)
-    first, second = (b - (b - a) * t**2 for a, b in itertools.pairwise(opf.q))
-    widths = [2 * t * weight * (b - a) for a, b in itertools.pairwise(opf.q)]
-    mixed = widths[0] @ toolkit.second_variation(fields, first, second) @ widths[1]
+    fields, (first, left), (second, right) = solved(WARM), panels(opf.q[:2]), panels(opf.q[1:])
+    mixed = left @ toolkit.second_variation(fields, first, second) @ right
     assert mixed == pytest.approx(float(hessian[0, 1]), abs=1e-8)
 
     t, weight = panels([0, 1], 6)

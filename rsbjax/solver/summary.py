@@ -18,6 +18,7 @@ from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
 
 # An overlap with a small negative replicon moves by less than this times the replicon times u.
 _SPREAD = 20
+_ORIGIN = 1e-4
 
 Summary = tuple[Estimate, tuple[FreeSteps, FreeSteps]]
 """The estimate, and the families of the highest two rungs."""
@@ -57,6 +58,22 @@ def _remainder(state: Progress, goal: Goal, verdict: Verdict) -> Limit:
     nothing = nothing._replace(shift_error=jnp.where(doubtful, local, 0.0))
     reached = verdict.optimal | goal.restricted & (steps.count > goal.most)
     return select(reached, nothing, select(goal.restricted, between, limit))
+
+
+def _at_origin(found: Estimate) -> Estimate:
+    """With q_min = 0 where it is that within a small error, since the chart only approaches it."""
+    values, errors, steps = found.values, found.errors, found.steps
+    zero = (values.q_min <= errors.q_min) & (errors.q_min < _ORIGIN) & (1 - steps.u_max < _ORIGIN)
+    single = zero & (steps.count == 1)
+    low, high = zero * values.q_min, single * values.q_ea
+    return found._replace(
+        values=values._replace(q_min=values.q_min - low, q_ea=values.q_ea - high),
+        errors=errors._replace(q_min=errors.q_min + low, q_ea=errors.q_ea + high),
+        steps=steps._replace(
+            u=jnp.where(zero & (jnp.arange(steps.u.size) == steps.count - 1), 1.0, steps.u),
+            eta=jnp.where(single, 1 / steps.T, steps.eta),
+        ),
+    )
 
 
 def _at_capacity(model: AbstractModel, overlaps: int) -> Estimate:
@@ -104,4 +121,4 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     )
     previous = FreeSteps(chart.coordinates_of(state.previous), chart.frame_of(state.previous))
     families = FreeSteps(best.point, chart.frame_of(steps)), previous
-    return select(critical, _at_capacity(model, steps.m.size), found), families
+    return select(critical, _at_capacity(model, steps.m.size), _at_origin(found)), families
