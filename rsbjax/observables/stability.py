@@ -18,14 +18,15 @@ def _replicons(model: AbstractModel, steps: Steps, stretch: Stretch, found: Cut,
     nodes, ((first, last), (lowest, highest)) = found.nodes, stretch
     own = model.replicon(found.steps, nodes, found.expansion.replicons(nodes))
     # Steps that stand for a continuous x(q) leave ripples in the diagonal, which is dF/dq. So its
-    # mean over each step replaces it, while what the other two overlaps add is kept.
+    # mean over each step replaces it, with a weight that fades within a step of the diagonal.
     force, diagonal = model.stationarity(found.steps, *found.expansion.squares())
     cell = (steps.u < 1 - q[0, :, None]).sum(1) - 1
     cell = jnp.clip(cell, first, last - 1)
     mean = (force[found.own[cell]] - force[found.own[cell + 1]]) / steps.variance[cell]
     mean *= steps.delta[cell] * steps.delta[cell + 1]
-    added = own - diagonal[nodes[0]] * found.steps.delta[nodes[0]] ** 2
-    smooth = mean + jnp.where((nodes == nodes[0]).all(0), 0.0, added)
+    ripple = diagonal[nodes[0]] * found.steps.delta[nodes[0]] ** 2 - mean
+    weight = jnp.maximum(1 - (q[1:] - q[0]) / steps.variance[cell], 0.0).prod(0)
+    smooth = jnp.where((nodes == nodes[0]).all(0), mean, own - weight * ripple)
     return jnp.where((last > first) & (q[0] >= lowest) & (q[0] <= highest), smooth, own)
 
 
