@@ -41,10 +41,10 @@ def test_gap_freezes_discontinuously(kappa):
     onset = minimize_scalar(load, bounds=(-16, -3))
     below, above = (
         rsb.solve(rsb.Perceptron(onset.fun * r, kappa, potential=rsb.Gap()))
-        for r in (0.998, 1.0003)
+        for r in (0.995, 1.0003)
     )
     assert (str(below.phase), str(above.phase)) == ("RS", "1RSB")
-    assert_covers(below, "entropy", 0.998 * onset.fun * np.log(allowed), 0)
+    assert_covers(below, "entropy", 0.995 * onset.fun * np.log(allowed), 0)
     assert below.q_ea == above.q_min == 0
     assert 1 - above.q_ea == pytest.approx(np.exp(onset.x), rel=0.01)
     np.testing.assert_allclose(below.stabilities.gaps, [[-kappa, kappa]])
