@@ -16,6 +16,10 @@ from rsbjax.parisi.opf import StepOPF
 from rsbjax.solver.functional import Fit, fit, free_energy
 from rsbjax.solver.solution import Solution, load
 from rsbjax.solver.solve import solve
+from rsbjax.sweeps.storage import load_sweep
+from rsbjax.sweeps.sweep import sweep
+from rsbjax.transitions.boundaries import boundaries
+from rsbjax.transitions.locate import Transition, transition
 
 # A float64 context would not survive a user's jit, vmap or grad, so the flag is global.
 jax.config.update("jax_enable_x64", True)
@@ -39,13 +43,18 @@ __all__ = [
     "Solution",
     "Spherical",
     "StepOPF",
+    "Transition",
     "Window",
+    "boundaries",
     "fit",
     "free_energy",
     "load",
+    "load_sweep",
     "plot",
     "ppde",
     "solve",
     "spde",
+    "sweep",
     "toolkit",
+    "transition",
 ]

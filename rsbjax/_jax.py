@@ -31,6 +31,21 @@ def _batch_max_rule(size: int, batched: list[bool], count: Array) -> tuple[Array
     return batch_max(count.max(axis=0) if batched[0] else count), False
 
 
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """`jnp.linalg.eigh` of a constant, taken one matrix at a time under `vmap` on a CPU.
+
+    There JAX hands a batch to the thread pool that is running the program, and waits. With as many
+    programs running as the pool has threads, it waits for ever.
+    """
+
+    def together(matrix: Array) -> tuple[Array, Array]:
+        values, vectors = jnp.linalg.eigh(matrix)
+        return values, vectors
+
+    in_turn = jax.custom_batching.sequential_vmap(together)
+    return lax.platform_dependent(matrix, cpu=in_turn, default=together)
+
+
 def when(condition: Array, action: Callable[[Tree], Tree], state: Tree) -> Tree:
     """`action(state)` if `condition` holds, else `state`; free if it fails for a whole batch."""
     return lax.cond(

@@ -74,6 +74,16 @@ def perhaps(condition: Array, action: Callable[[Value], Value], state: Value) ->
 
 
 @contextmanager
+def threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    """A pool that drops its jobs, and waits for none, if the block is left by Ctrl-C or an error."""
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
 def rehearsing(rehearsal: Callable[[], Any], arguments: Any) -> Iterator[None]:
     """Call stages that are needed later in another thread, unless `arguments` are being traced."""
     with ThreadPoolExecutor(1) as pool:

@@ -31,6 +31,23 @@ def _fingerprint(potential: Potential, kappa: float) -> list[float]:
     return jnp.append(values, potential.points(margin)).tolist()
 
 
+def _agree(first: list[float], second: list[float]) -> bool:
+    """Whether two fingerprints differ by no more than another machine's rounding."""
+    return len(first) == len(second) and np.allclose(first, second, 1e-10, 1e-12, equal_nan=True)
+
+
+def same(first: Any, second: Any) -> bool:
+    """Whether two records are of one thing. A user's functions count by their values alone."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(
+            name == "name" or (_agree if name == "fingerprint" else same)(value, second[name])
+            for name, value in first.items()
+        )
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(same, first, second))
+    return first == second or first != first and second != second
+
+
 def recorded(part: Any, kappa: float | None = None) -> Any:
     """A model, or a part of one whose margin is `kappa`, as dictionaries, lists and numbers."""
     if eqx.is_array(part):
@@ -54,7 +71,7 @@ def recorded(part: Any, kappa: float | None = None) -> Any:
 def _supplied(record: dict[str, Any], like: Any, kappa: float) -> Potential:
     if not isinstance(like, Potential):
         raise Mismatch(
-            f"This solution has a potential of your own, {record['name']}, and functions are not "
+            f"This model has a potential of your own, {record['name']}, and functions are not "
             "stored: pass like=model, a model with that Potential."
         )
     numbers, rest = eqx.partition(like, eqx.is_inexact_array)
@@ -62,8 +79,7 @@ def _supplied(record: dict[str, Any], like: Any, kappa: float) -> Potential:
     saved = [jnp.asarray(leaf, float) for leaf in record["parameters"]]
     if [leaf.shape for leaf in leaves] == [leaf.shape for leaf in saved]:
         potential = eqx.combine(jax.tree.unflatten(structure, saved), rest)
-        found, expected = _fingerprint(potential, kappa), record["fingerprint"]
-        if len(found) == len(expected) and np.allclose(found, expected, rtol=1e-10, atol=1e-12):
+        if _agree(_fingerprint(potential, kappa), record["fingerprint"]):
             return potential
     raise Mismatch(f"The potential of like= is not the one that was solved for, {record['name']}.")
 

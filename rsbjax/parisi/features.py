@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from rsbjax._interpolate import broken_line
 from rsbjax.parisi.grid import Grid
 
 TIE = 2e-7
@@ -79,7 +80,7 @@ def advance(
         table, features.position, guess, m, safe_drift
     )
     inside = (features.position > z[0]) & (features.position < z[-1])
-    resolved = gap > 2 * jnp.interp(features.position, z, h)
+    resolved = gap > 2 * broken_line(features.position, z, h)
     tracked = features.shock & inside & resolved & (drift > 0) & jnp.isfinite(tied)
     carried = jnp.where(features.shock, guess, features.position + drift * features.slope)
 

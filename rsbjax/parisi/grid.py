@@ -1,10 +1,14 @@
 """The grid in y: uniform in a smooth map that crowds its points around the field's features."""
 
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from rsbjax._interpolate import broken_line
 
 STENCIL = 12
 """Points in a local interpolating polynomial."""
@@ -83,7 +87,7 @@ def make_grid(
         index, density = index_and_density(grid.y)
         return Grid(grid.y - (index - target) / density, spacing / density)
 
-    guess = jnp.interp(target, sampled, samples)
+    guess = broken_line(target, sampled, samples)
     return lax.fori_loop(0, 5, newton, Grid(guess, guess))
 
 
@@ -113,23 +117,38 @@ def barycentric(knots: Array) -> Array:
     return 1 / jnp.prod(differences + np.eye(knots.shape[-1]), axis=-1)
 
 
-def lagrange(knots: Array, weights: Array, points: Array) -> Array:
-    """The Lagrange basis of `knots[..., j]` at `points[..., i]`, with shape `[..., i, j]`."""
-    differences = points[..., :, None] - knots[..., None, :]
-    terms = weights[..., None, :] / jnp.where(differences == 0, 1e-40, differences)
-    return terms / terms.sum(-1, keepdims=True)
-
-
 class Stencils(NamedTuple):
-    """The knots of the local polynomial around each of some cells."""
+    """The knots of the local polynomial around each of some cells.
+
+    Its sums are written out term by term: XLA's reductions over so short an axis are far slower.
+    """
 
     members: Array
     knots: Array
     weights: Array
 
-    def basis(self, points: Array) -> Array:
-        """Interpolation weights at `points[..., i]`, with shape `[..., i, STENCIL]`."""
-        return lagrange(self.knots, self.weights, points)
+    def _term(self, points: Array, knot: int) -> Array:
+        return _over(self.weights[..., knot, None], points - self.knots[..., knot, None])
+
+    def _norm(self, points: Array) -> Array:
+        return reduce(add, (self._term(points, j) for j in range(STENCIL)))
+
+    def interpolate(self, values: Array, points: Array) -> Array:
+        """The polynomial through `values[..., knot]`, at `points[..., i]`."""
+        terms = (self._term(points, j) * values[..., j, None] for j in range(STENCIL))
+        return reduce(add, terms) / self._norm(points)
+
+    def spread(self, masses: Array, points: Array) -> Array:
+        """The transpose: weights on the knots that stand for `masses[..., i]` at the points."""
+        shares = masses / self._norm(points)
+        terms = _over(self.weights[..., None, :], points[..., None] - self.knots[..., None, :])
+        return reduce(
+            add, (shares[..., i, None] * terms[..., i, :] for i in range(points.shape[-1]))
+        )
+
+
+def _over(weight: Array, distance: Array) -> Array:
+    return weight / jnp.where(distance == 0, 1e-40, distance)
 
 
 def stencils(y: Array, cells: Array) -> Stencils:
@@ -144,7 +163,7 @@ def resampled(y: Array, values: Array, points: Array) -> Array:
     """`values`, tabulated at `y`, at other points; beyond the ends, those at the ends."""
     points = jnp.clip(points, y[0], y[-1])
     local = stencils(y, jnp.searchsorted(y, points) - 1)
-    return (local.basis(points[..., None])[..., 0, :] * values[local.members]).sum(-1)
+    return local.interpolate(values[local.members], points[..., None])[..., 0]
 
 
 def differences(y: Array, values: Array) -> tuple[Array, Array]:

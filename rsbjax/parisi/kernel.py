@@ -1,5 +1,6 @@
 """One exact step of the PPDE as a matrix: the Green function from one grid to the next."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -27,18 +28,23 @@ class Kernel(NamedTuple):
     upper: Array
     """The ranges of the grid that narrow peaks replace."""
     first: Array
-    bands: Array
+    bands: tuple[Array, ...]
     """The peaks' weights on the stencils that begin at `first`, for each order of `matrix`."""
     top: Array
-    total: Array
+    share: Array
+    """The logarithm of each row's largest term, and its share of the row's sum."""
 
     @property
     def log_norm(self) -> Array:
         """The logarithm of the integral of Dz exp(-action(y + z sigma))."""
-        return self.top + jnp.log(self.total)
+        return self.top - jnp.log(self.share)
 
     def _on_grid(self) -> tuple[Array, Array]:
         return grid_terms(self.lower, self.upper, self.grid, self.action, self.y, self.variance)
+
+    def truncated(self, orders: int) -> "Kernel":
+        """With only what the first `orders` matrices need."""
+        return self._replace(bands=self.bands[:orders])
 
     def matrix(self, order: int = 0) -> Array:
         """Weights on the grid that take the mean of a tabulated function; each row sums to one.
@@ -47,7 +53,7 @@ class Kernel(NamedTuple):
         power of the variance.
         """
         offset, logs = self._on_grid()
-        dense = jnp.exp(logs - self.top[:, None]) * _hermite(order, offset) / self.total[:, None]
+        dense = jnp.exp(logs - self.top[:, None]) * (_hermite(order, offset) * self.share[:, None])
         rows = jnp.broadcast_to(jnp.arange(self.y.size)[:, None], self.first.shape)
         return lax.scatter_add(
             *(dense, jnp.stack([rows, self.first], axis=-1), self.bands[order]),
@@ -65,24 +71,17 @@ def make_kernel(
     local = stencils(grid.y, peaks.cell)
     known = action[local.members]
     level = known[..., known.shape[-1] // 2, None]
-
-    def interpolate(basis: Array) -> Array:
-        return (basis * (known - level)[..., None, :]).sum(-1)
-
-    rule = make_rule(
-        lambda z: interpolate(local.basis(z)),
-        *(peaks, y, variance, features.position, features.width, nodes),
-    )
-    found = peaks.found[..., None]
+    interpolate = partial(local.interpolate, known - level)
+    rule = make_rule(interpolate, peaks, y, variance, features.position, features.width, nodes)
     points = y[:, None, None] + jnp.sqrt(variance) * rule.offset
-    basis = local.basis(jnp.where(found, points, peaks.position[..., None]))
-    peak_logs = rule.log_weight - level - interpolate(basis)
+    points = jnp.where(peaks.found[..., None], points, peaks.position[..., None])
+    peak_logs = rule.log_weight - level - interpolate(points)
 
     grid_logs = grid_terms(rule.lower, rule.upper, grid, action, y, variance)[1]
     top = jnp.maximum(peak_logs.max((1, 2)), grid_logs.max(1))
     on_peaks = jnp.exp(peak_logs - top[:, None, None])
-    total = on_peaks.sum((1, 2)) + jnp.exp(grid_logs - top[:, None]).sum(1)
-    moments = jnp.stack([on_peaks * _hermite(order, rule.offset) for order in range(3)])
-    bands = (moments[..., None] * basis).sum(-2) / total[:, None, None]
+    share = 1 / (on_peaks.sum((1, 2)) + jnp.exp(grid_logs - top[:, None]).sum(1))
+    on_peaks *= share[:, None, None]
+    bands = tuple(local.spread(on_peaks * _hermite(n, rule.offset), points) for n in range(3))
     first = local.members[..., 0].astype(int)
-    return Kernel(grid, action, y, variance, rule.lower, rule.upper, first, bands, top, total)
+    return Kernel(grid, action, y, variance, rule.lower, rule.upper, first, bands, top, share)

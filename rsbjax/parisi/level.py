@@ -7,6 +7,7 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
 from rsbjax._autodiff import displacement, expm1_over_x, log1p_over_x
+from rsbjax._interpolate import broken_line
 from rsbjax.parisi import features as feature
 from rsbjax.parisi.features import Features, Table
 from rsbjax.parisi.grid import Grid, differences, extend, extrapolate, make_grid
@@ -87,7 +88,7 @@ class Green(NamedTuple):
 def _next_grid(level: Level, step: Step, span: Array) -> tuple[Grid, Features]:
     table = Table(level.grid, level.f, *differences(level.grid.y, level.f))
     position, drift = level.features.position, step.m * step.variance
-    guess = position + drift * jnp.interp(position, level.grid.y, table.slope)
+    guess = position + drift * broken_line(position, level.grid.y, table.slope)
     moved = feature.advance(level.features, table, guess, step.m, drift, step.u)
     grid = make_grid(level.f.size, span, moved.position, moved.width, step.kernel, step.squeezed)
     # The last grid is never integrated over, so one of its points can move to the origin.

@@ -104,7 +104,7 @@ def descend(boundary: Boundary, steps: Steps, resolution: Resolution, order: int
         own = jnp.stack([step.m, step.variance])
         second, first = jax.jacfwd(rates, has_aux=True)(own) if order > 1 else (None, rates(own)[0])
         below = below._replace(f=field_below(green, green.f, step.m))
-        return below, (below, green, first, second)
+        return below, (below, green._replace(kernel=green.kernel.truncated(order)), first, second)
 
     bottom, (below, *rest) = scan_first(steps.count, body, level, schedule(steps)[0], up=False)
     return Descent(_at_origin(bottom), steps, top, _stacked(level, below), *rest)

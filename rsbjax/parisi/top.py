@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rsbjax._jax import batch_max, frozen, select
+from rsbjax._jax import batch_max, frozen, select, when
 from rsbjax.parisi import features as feature
 from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.cumulants import Cumulants, Part
@@ -38,8 +38,8 @@ def tabulate(
     beta = jnp.where(T > 0, 1 / T, _COLD)
     moved = feature.advance(start, table, guess, beta, eta, T * eta)
     # The table places a shock to 1e-4, which is far wider than a tie.
-    tied = on_ties(boundary, table, dividers, moved.position, eta)
-    position = jnp.where((T == 0) & moved.shock, tied, moved.position)
+    tied = when(T == 0, lambda y: on_ties(boundary, table, dividers, y, eta), moved.position)
+    position = jnp.where(moved.shock, tied, moved.position)
     return table, dividers, moved._replace(position=position)
 
 

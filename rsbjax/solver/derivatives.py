@@ -18,17 +18,11 @@ from rsbjax._autodiff import undefined_where, without_derivative
 from rsbjax._jax import frozen, is_concrete, select
 from rsbjax._staged import perhaps, repeat, stage
 from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.models.parameters import parameters, with_parameters
 from rsbjax.parisi.grid import Resolution
 from rsbjax.solver.codes import Outcome
 from rsbjax.solver.estimate import COLUMNS, Estimate
-from rsbjax.solver.sensitivity import (
-    AbstractFamily,
-    one_sided,
-    outputs,
-    parameters,
-    sensitivity,
-    with_parameters,
-)
+from rsbjax.solver.sensitivity import AbstractFamily, one_sided, outputs, sensitivity
 
 MAX_PARAMETERS = 1000
 

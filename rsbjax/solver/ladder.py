@@ -32,7 +32,9 @@ _ENOUGH = 8
 _SHOCK = -10.0
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
+    """What is to follow a maximisation."""
+
     settled: Array
     """Whether every start that is due for the highest rung has been tried."""
     inspect: Array
@@ -41,22 +43,21 @@ class _Plan(NamedTuple):
 
 
 @stage(heavy=False)
-def _begin(model: AbstractModel, overlaps: int, valid: Array) -> tuple[Progress, Array]:
+def begin(model: AbstractModel, overlaps: int, valid: Array) -> tuple[Progress, Array]:
     """The foot of the ladder, and whether the model lies exactly at capacity."""
     critical = (model.T == 0) & (jnp.abs(model.overload()) < 1e-14) & model.symmetric_at_capacity()
     steps = moves.replica_symmetric(overlaps, jnp.full((), 0.5, float), *regime(model))
     point, no = jnp.zeros(2 * overlaps), jnp.array(False)
     rung, start = Rung(steps, nowhere(point, overlaps)), jnp.zeros((), int)
-    survey = no_survey(point, overlaps)
-    return Progress(
-        rung, steps, History.empty(COLUMNS), no, no, survey, no, start, ~valid | critical
-    ), critical
+    survey, history = no_survey(point, overlaps), History.empty(COLUMNS)
+    unknown, done = jnp.full((), jnp.nan, float), ~valid | critical
+    return Progress(rung, steps, history, unknown, no, no, survey, no, start, done), critical
 
 
 @stage(heavy=False)
 def _record(
     model: AbstractModel, goal: Goal, state: Progress, found: Rung, start: Array
-) -> tuple[Progress, _Plan]:
+) -> tuple[Progress, Plan]:
     """Take in the maximum that was `found` from this `start`."""
     gain, runaway = found.best.value - state.rung.best.value, found.best.runaway
     better = found.best.converged & ~runaway & (gain > 3 * NOISE * found.best.magnitude)
@@ -76,6 +77,9 @@ def _record(
         rung=select(runaway, cold, rung),
         previous=select(better, state.rung.steps, state.previous),
         history=history._replace(known=jnp.where(runaway, 0, history.known)),
+        at_replicon=jnp.where(
+            settled & jnp.isnan(state.at_replicon), best.replicon[0], state.at_replicon
+        ),
         shocked=state.shocked | steps.pinned & (best.replicon[0] < _SHOCK),
         levelled=found.best.converged,
         survey=state.survey,
@@ -90,11 +94,11 @@ def _record(
     last = (k >= goal.most) | (start == Start.NONE) | ~goal.restricted & better & known
     first, final = unstable_stretch(steps, best.replicon)
     wanted = last | ~better | (first == final) | (k <= FEW) & any_stable(steps, best.replicon)
-    return state, _Plan(settled, settled & wanted & ~state.surveyed, last)
+    return state, Plan(settled, settled & wanted & ~state.surveyed, last)
 
 
 @stage(heavy=False)
-def _decide(goal: Goal, state: Progress, plan: _Plan, survey: Survey) -> Progress:
+def decide(goal: Goal, state: Progress, plan: Plan, survey: Survey) -> Progress:
     """Whether the climb ends here."""
     (steps, best), surveyed = state.rung, state.surveyed | plan.inspect
     verdict, tested = judge(steps, survey, best.replicon), plan.settled & surveyed
@@ -111,22 +115,33 @@ def _decide(goal: Goal, state: Progress, plan: _Plan, survey: Survey) -> Progres
     )
 
 
+def attempt(
+    model: AbstractModel, goal: Goal, search: Search, state: Progress
+) -> tuple[Progress, Plan]:
+    """Maximise from the next start."""
+    proposal, start, share = propose(state, goal)
+    found = optimise(model, proposal, search, state.rung.best.value, share)
+    return _record(model, goal, state, found, start)
+
+
+def review(
+    model: AbstractModel, goal: Goal, search: Search, state: Progress, plan: Plan
+) -> Progress:
+    """Test the highest rung if that is planned, and decide whether to go on."""
+    survey = inspect(model, state.rung, search.resolution, plan.inspect, state.survey)
+    return decide(goal, state, plan, survey)
+
+
 def climb(model: AbstractModel, goal: Goal, search: Search, valid: Array) -> Summary:
     """Solve `model`, unless it is not `valid`."""
-    foot, critical = _begin(model, goal.given.m.size, valid)
+    foot, critical = begin(model, goal.given.m.size, valid)
 
-    def follow(state: Progress, found: Rung, start: Array) -> Progress:
-        state, plan = _record(model, goal, state, found, start)
-        survey = inspect(model, state.rung, search.resolution, plan.inspect, state.survey)
-        return _decide(goal, state, plan, survey)
-
-    def attempt(state: Progress) -> Progress:
-        proposal, start, share = propose(state, goal)
-        return follow(state, optimise(model, proposal, search, state.rung.best.value, share), start)
+    def advance(state: Progress) -> Progress:
+        return review(model, goal, search, *attempt(model, goal, search, state))
 
     def rehearsal() -> None:
         summarise(model, goal, foot, critical)
-        follow(foot, foot.rung, foot.start)
+        review(model, goal, search, *_record(model, goal, foot, foot.rung, foot.start))
 
     with rehearsing(rehearsal, (foot, goal)):
-        return summarise(model, goal, repeat(lambda state: state.done, attempt, foot), critical)
+        return summarise(model, goal, repeat(lambda state: state.done, advance, foot), critical)

@@ -14,7 +14,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from rsbjax._jax import batch_max, select
+from rsbjax._jax import batch_max, eigh, select
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
@@ -114,7 +114,7 @@ def _examine(
     hessian = jnp.where(use & use[:, None], -hessian, at.magnitude * jnp.eye(point.size))
     gradient = jnp.where(use, at.gradient, 0.0)
     finite = jnp.isfinite(hessian).all() & jnp.isfinite(gradient).all()
-    curvatures, axes = jnp.linalg.eigh(jnp.where(finite, hessian, 0.0))
+    curvatures, axes = eigh(jnp.where(finite, hessian, 0.0))
     slopes = gradient @ axes
     # At a saddle the gradient may vanish by symmetry, so leave it regardless.
     push = jnp.where(curvatures < -1e-7 * at.magnitude, -0.05 * curvatures, 0.0)

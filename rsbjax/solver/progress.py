@@ -36,6 +36,8 @@ class Progress(NamedTuple):
     previous: Steps
     """The one before it."""
     history: History
+    at_replicon: Array
+    """That of the replica-symmetric rung; NaN until that is settled."""
     shocked: Array
     """Whether the field at the top overlap of some rung had a shock."""
     levelled: Array

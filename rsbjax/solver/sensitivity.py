@@ -7,12 +7,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.flatten_util import ravel_pytree
 
 from rsbjax._checks import all_hold
+from rsbjax._jax import eigh
 from rsbjax._staged import stage
 from rsbjax.ansatz import chart
 from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.models.parameters import parameters, with_parameters
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.objective import second_order
@@ -63,17 +64,6 @@ class FreeSteps(AbstractFamily):
 
     def in_use(self) -> Array:
         return chart.in_use(self.frame, self.point.size // 2)
-
-
-def parameters(model: AbstractModel) -> Array:
-    """All of a model's floating-point numbers, as a vector."""
-    return ravel_pytree(eqx.filter(model, eqx.is_inexact_array))[0]
-
-
-def with_parameters(model: AbstractModel, vector: Array) -> AbstractModel:
-    """The inverse of `parameters`."""
-    numbers, rest = eqx.partition(model, eqx.is_inexact_array)
-    return eqx.combine(ravel_pytree(numbers)[1](vector), rest)
 
 
 def one_sided(model: AbstractModel) -> Array:
@@ -129,7 +119,7 @@ def sensitivity(
     start = jnp.append(0 * theta, origin)
     at, hessian, response_gradient = second_order(local, vary, start)
     stiffness = jnp.where(use & use[:, None], -hessian[count:, count:], 0.0)
-    curvatures, axes = jnp.linalg.eigh(stiffness + jnp.diag(~use * at.magnitude))
+    curvatures, axes = eigh(stiffness + jnp.diag(~use * at.magnitude))
 
     def inverse(least: float, forces: Array) -> Array:
         inverses = curvatures / (curvatures**2 + (least * at.magnitude) ** 2)

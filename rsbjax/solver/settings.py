@@ -1,18 +1,38 @@
-"""What a solve was asked for, and the compiled shape that serves it."""
+"""What a solve was asked for, and the compiled shapes that serve it."""
 
+import numbers
 from typing import NamedTuple
 
+from rsbjax._checks import whole
+from rsbjax.ansatz.abstract import AbstractAnsatz
+from rsbjax.ansatz.smooth import AbstractSmooth
+from rsbjax.ansatz.staircase import AbstractStaircase
 from rsbjax.parisi.grid import Resolution
 
-DEFAULT_TOL, LEAST_TOL = 1e-7, 1e-9
+DEFAULT_TOL, LEAST_TOL, DEFAULT_MAX_STEPS = 1e-7, 1e-9, 10_000
 
-# The two compiled shapes, as the most steps and the grid: for the default tol, and for less.
-_USUAL, _TIGHT = (32, Resolution(points=128)), (80, Resolution(points=176))
+Shape = tuple[int, Resolution]
+"""The most steps, and the grid."""
+
+# The compiled shapes: for a sweep's first pass, for the default tol, and for less.
+_ROUGH: Shape = 16, Resolution(points=96)
+_USUAL: Shape = 32, Resolution(points=128)
+_TIGHT: Shape = 80, Resolution(points=176)
+_ROUGH_TOL = 1e-6
+
+MOST_OVERLAPS = _TIGHT[0] + 1
 
 
-def shape(tol: float, k: int = 0) -> tuple[int, Resolution]:
-    """The most steps, and the grid, for this tolerance and at least k steps."""
+def shape(tol: float, k: int = 0) -> Shape:
+    """The shape for this tolerance and at least k steps."""
     return _USUAL if tol >= DEFAULT_TOL and k <= _USUAL[0] else _TIGHT
+
+
+def passes(tol: float, k: int) -> list[Shape]:
+    """The shapes in which a sweep tries a point, until one serves."""
+    shapes = [_ROUGH, _USUAL, _TIGHT]
+    rough = tol >= _ROUGH_TOL and k <= _ROUGH[0]
+    return shapes if rough else shapes[shapes.index(shape(tol, k)) :]
 
 
 class Settings(NamedTuple):
@@ -24,3 +44,20 @@ class Settings(NamedTuple):
     max_steps: int
     optimizer: str
     """Either "default" or "custom"."""
+
+
+def checked_settings(
+    ansatz: AbstractAnsatz, tol: float, max_steps: int, optimizer: object = None
+) -> Settings:
+    """A user's arguments."""
+    if not isinstance(ansatz, AbstractAnsatz):
+        raise ValueError(f"ansatz must be an instance such as RS() or KRSB(1), not {ansatz!r}.")
+    if not (isinstance(tol, numbers.Real) and LEAST_TOL <= float(tol) < 1):
+        raise ValueError(f"tol must be a number from {LEAST_TOL:g} up to 1, not {tol!r}.")
+    built_in = isinstance(ansatz, AbstractStaircase | AbstractSmooth)
+    return Settings(
+        repr(ansatz) if built_in else type(ansatz).__name__,
+        float(tol),
+        whole("max_steps", max_steps, 1, 10**9),
+        "default" if optimizer is None else "custom",
+    )

@@ -1,6 +1,5 @@
 """The entry point: check the input, run the compiled solver, and raise if it failed."""
 
-import numbers
 from typing import Any
 
 import equinox as eqx
@@ -11,7 +10,7 @@ import optax
 from jax import Array
 
 from rsbjax._autodiff import without_derivative
-from rsbjax._checks import all_hold, enforce, whole, with_array_leaves
+from rsbjax._checks import all_hold, enforce, with_array_leaves
 from rsbjax._jax import frozen, is_concrete, select
 from rsbjax._staged import stage
 from rsbjax.ansatz import moves
@@ -30,7 +29,7 @@ from rsbjax.solver.derivatives import differentiable
 from rsbjax.solver.estimate import Convergence, Estimate
 from rsbjax.solver.maximise import NEWTON, Search, checked_optimizer
 from rsbjax.solver.progress import Goal
-from rsbjax.solver.settings import DEFAULT_TOL, LEAST_TOL, Settings, shape
+from rsbjax.solver.settings import DEFAULT_MAX_STEPS, DEFAULT_TOL, Shape, checked_settings, shape
 from rsbjax.solver.solution import Solution
 
 _ADVICE = {
@@ -54,13 +53,8 @@ def advice(result: Result) -> str:
     return _ADVICE[Outcome(int(result))]
 
 
-def _given(init: Solution | StepOPF | None, model: AbstractModel, overlaps: int) -> Steps:
-    """`init` in arrays of the solver's size; with a count of 0 if there is none."""
-    if init is None:
-        zero, u = np.zeros(()), np.ones(overlaps + 1)
-        return Steps(
-            *jax.device_put((u, 0 * u[1:], np.zeros((), int), zero, zero, np.array(False)))
-        )
+def _given(init: Solution | StepOPF, model: AbstractModel, overlaps: int) -> Steps:
+    """`init` in arrays of the solver's size; with a count of 0 if it is invalid."""
     if isinstance(init, Solution):
         steps, valid = init.opf._single(), init.converged
     elif isinstance(init, StepOPF):
@@ -83,6 +77,20 @@ def _resized(steps: Steps, valid: Array, overlaps: int) -> Steps:
     return steps._replace(u=steps.u[: overlaps + 1], m=steps.m[:overlaps], count=count)
 
 
+def task(
+    ansatz: AbstractStaircase, search: Search, tol: float, size: Shape, given: Steps | None = None
+) -> tuple[Goal, Search]:
+    """What a climb of the ladder needs to maximise over `ansatz` in arrays of this `size`."""
+    restricted, (most, resolution) = not isinstance(ansatz, FullRSB), size
+    if given is None:
+        zero, u = np.zeros(()), np.ones(most + 2)
+        given = Steps(
+            *jax.device_put((u, 0 * u[1:], np.zeros((), int), zero, zero, np.array(False)))
+        )
+    goal = Goal(_scalar(ansatz.k if restricted else most), _scalar(restricted), _scalar(tol), given)
+    return goal, search._replace(resolution=resolution)
+
+
 def _free_steps(
     model: AbstractModel,
     ansatz: AbstractStaircase,
@@ -92,12 +100,11 @@ def _free_steps(
     valid: Array,
 ) -> tuple[Estimate, int]:
     """The estimate, and the number of overlaps to report."""
-    restricted = not isinstance(ansatz, FullRSB)
-    most, resolution = shape(tol, ansatz.k)
-    k = ansatz.k if restricted else most
+    most, resolution = size = shape(tol, ansatz.k)
     fixed = frozen(model)
-    goal = Goal(_scalar(k), _scalar(restricted), _scalar(tol), _given(init, fixed, most + 1))
-    found, families = ladder.climb(fixed, goal, search._replace(resolution=resolution), valid)
+    given = None if init is None else _given(init, fixed, most + 1)
+    found, families = ladder.climb(fixed, *task(ansatz, search, tol, size, given), valid)
+    k = most if isinstance(ansatz, FullRSB) else ansatz.k
     return differentiable(model, found, families, resolution), k + 1
 
 
@@ -116,7 +123,7 @@ def _parametrised(
     enforce(checks)
     if init is not None and not isinstance(ansatz, AbstractSmooth):
         raise ValueError("An ansatz of your own starts from its init method: leave out init=.")
-    newton = search._replace(optimizer=NEWTON, max_steps=_scalar(10_000))
+    newton = search._replace(optimizer=NEWTON, max_steps=_scalar(DEFAULT_MAX_STEPS))
     true, overlaps = _free_steps(model, FullRSB(), init, newton, max(tol, DEFAULT_TOL), valid)
     finite = (true.result == Outcome.CONVERGED) & (true.smooth[1] == 0)
     contained = jnp.array(False)
@@ -138,7 +145,8 @@ def _parametrised(
 
 
 @stage(heavy=False)
-def _admitted(model: AbstractModel) -> tuple[Array, list[Any]]:
+def admitted(model: AbstractModel) -> tuple[Array, list[Any]]:
+    """Whether the model can be solved, and the checks that say so."""
     checks = model.checks() + model.admits(regime(model)[1])
     return all_hold(checks), checks
 
@@ -173,11 +181,6 @@ def _report(found: Estimate, valid: Array) -> tuple:
 _marked = stage(heavy=False)(_unless)
 
 
-def _name(ansatz: AbstractAnsatz) -> str:
-    built_in = isinstance(ansatz, AbstractStaircase | AbstractSmooth)
-    return repr(ansatz) if built_in else type(ansatz).__name__
-
-
 def solve(
     model: AbstractModel,
     ansatz: AbstractAnsatz = FullRSB(),  # noqa: B008
@@ -185,7 +188,7 @@ def solve(
     tol: float = DEFAULT_TOL,
     init: Solution | StepOPF | None = None,
     optimizer: optax.GradientTransformation | None = None,
-    max_steps: int = 10_000,
+    max_steps: int = DEFAULT_MAX_STEPS,
     throw: bool = True,
 ) -> Solution:
     """Maximise the model's free energy over the order parameter x(q).
@@ -208,17 +211,10 @@ def solve(
         ConvergenceError: If `tol` could not be reached and confirmed.
     """
     model = prepared(model)
-    if not isinstance(ansatz, AbstractAnsatz):
-        raise ValueError(f"ansatz must be an instance such as RS() or KRSB(1), not {ansatz!r}.")
-    if not (isinstance(tol, numbers.Real) and LEAST_TOL <= float(tol) < 1):
-        raise ValueError(f"tol must be a number from {LEAST_TOL:g} up to 1, not {tol!r}.")
-    max_steps = whole("max_steps", max_steps, 1, 10**9)
-    settings = Settings(
-        _name(ansatz), float(tol), max_steps, "default" if optimizer is None else "custom"
-    )
+    settings = checked_settings(ansatz, tol, max_steps, optimizer)
     optimizer = NEWTON if optimizer is None else checked_optimizer(optimizer)
-    search = Search(Resolution(), optimizer, _scalar(max_steps))
-    valid, checks = _admitted(frozen(model))
+    search = Search(Resolution(), optimizer, _scalar(settings.max_steps))
+    valid, checks = admitted(frozen(model))
     if throw:
         enforce(checks)
 

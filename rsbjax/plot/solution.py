@@ -1,7 +1,4 @@
-"""Pictures of a solution. Each function draws on `ax`, or on a new figure, and returns the axes.
-
-Further keywords, such as `label` and `color`, go to Matplotlib's `plot`.
-"""
+"""Pictures of a solution. Further keywords, such as `label`, go to Matplotlib's `plot`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,25 +6,15 @@ import numpy as np
 
 from rsbjax.models.abstract import Observables
 from rsbjax.parisi.fields import Fields, spde
+from rsbjax.plot.axes import labelled
 from rsbjax.solver.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["convergence", "fields", "opf", "replicons", "stabilities", "summary"]
-
 _FIELDS = {"f": "$f$", "m": "$m$", "chi": r"$\chi$", "P": "$P$"}
 _MOST_CURVES = 8
-
-
-def _axes(ax: "Axes | None", x: str, y: str) -> "Axes":
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=(5, 3.6), layout="constrained")[1]
-    ax.set(xlabel=x, ylabel=y)
-    return ax
 
 
 def _checked(solution: Solution) -> Solution:
@@ -47,7 +34,7 @@ def _support(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
 def opf(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
     """x(q); at T = 0 beyond capacity, beta x(q), cut off where it diverges."""
     order, cold = _checked(solution).opf, bool(solution.opf._steps.pinned)
-    ax = _axes(ax, "$q$", r"$\beta x(q)$" if cold else "$x(q)$")
+    ax = labelled(ax, "$q$", r"$\beta x(q)$" if cold else "$x(q)$")
     jumps, inside = _support(solution)
     q = np.unique(np.clip(np.concatenate([[0, 1], jumps - 1e-12, jumps + 1e-12, inside]), 0, 1))
     height = np.asarray(order.beta_x(q) if cold else order.x(q))
@@ -68,7 +55,7 @@ def stabilities(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -
     rho = _checked(solution).stabilities
     corrected = rho._distribution.correction() is not None
     rho = rho.correction if corrected else rho
-    ax = _axes(ax, r"$\Delta$", r"$\rho_1(\Delta)$" if corrected else r"$\rho(\Delta)$")
+    ax = labelled(ax, r"$\Delta$", r"$\rho_1(\Delta)$" if corrected else r"$\rho(\Delta)$")
     nodes, weights = np.ravel(rho._rule.nodes), np.abs(np.ravel(rho._rule.weights))
     span = np.quantile(nodes, [3e-4, 1 - 3e-4], weights=weights, method="inverted_cdf") + [
         -0.3,
@@ -111,7 +98,7 @@ def fields(
     if name not in _FIELDS:
         raise ValueError(f"name must be one of {list(_FIELDS)}, not {name!r}.")
     found = source if isinstance(source, Fields) else _checked(source).fields
-    ax = _axes(ax, "$y$", _FIELDS[name])
+    ax = labelled(ax, "$y$", _FIELDS[name])
     table = np.asarray(spde(found) if name == "P" else getattr(found, name))
     q, rows = np.unique(found.q, return_index=True)
     chosen = np.unique(np.linspace(0, q.size - 1, _MOST_CURVES).round().astype(int))
@@ -127,7 +114,7 @@ def fields(
 
 def replicons(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
     """The scaled replicons lambda(q, q, q) and lambda(q, q_ea, q_ea), where x(q) rises."""
-    ax = _axes(ax, "$q$", r"$D(q_2)\,D(q_3)\,\lambda(q, q_2, q_3)$")
+    ax = labelled(ax, "$q$", r"$D(q_2)\,D(q_3)\,\lambda(q, q_2, q_3)$")
     jumps, inside = _support(_checked(solution))
     q = np.append(jumps, inside[::7])
     ax.axhline(0, color="0.7", linewidth=0.8)
@@ -160,7 +147,7 @@ def convergence(
     value, error = float(getattr(solution, name)), float(getattr(solution.error, name))
     if error == 0:
         raise ValueError(f"{name} is exactly {value:g} here, so nothing converges.")
-    ax = _axes(ax, "steps $k$", f"distance from the final {name.replace('_', ' ')}")
+    ax = labelled(ax, "steps $k$", f"distance from the final {name.replace('_', ' ')}")
     k, distance = np.asarray(past.steps), np.abs(np.asarray(getattr(past.values, name)) - value)
     style.setdefault("marker", "o")
     (line,) = ax.plot(k + 0.5, np.maximum(distance, error / 100), **style)

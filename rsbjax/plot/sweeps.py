@@ -1,0 +1,153 @@
+"""Pictures of a sweep."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rsbjax.plot.axes import labelled
+from rsbjax.plot.regions import PIXELS, centres, painted
+from rsbjax.sweeps.plane import spacing, varied
+from rsbjax.sweeps.table import NUMBERS
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which readers with any kind of colour blindness tell apart.
+_COLOURS = {
+    "RS": "#56B4E9",
+    "1RSB": "#F0E442",
+    "2RSB": "#CC79A7",
+    "SG-IV": "#D55E00",
+    "SG-I": "#009E73",
+    "mixed RSB": "#0072B2",
+    "unresolved": "#999999",
+    "none": "#FFFFFF",
+}
+_OTHER, _TINT = "#E69F00", 0.6
+
+_LINES: dict[str, dict[str, Any]] = {
+    "continuous": {"linewidth": 1.1},
+    "discontinuous": {"linewidth": 2.4},
+    "AT line, pre-empted": {"linewidth": 1.0, "linestyle": "--"},
+}
+_MARKERS = {"triple point": "o", "tricritical point": "D", "junction": "s"}
+_SYMBOLS = {
+    **{name: rf"$\{name}$" for name in ("alpha", "kappa", "gamma", "eta")},
+    **{"T": "$T$", "potential.b": "$b$", "free_energy": "$f$", "entropy": "$s$"},
+    **{"q_min": r"$q_\mathrm{min}$", "q_ea": r"$q_\mathrm{EA}$"},
+}
+
+
+def _label(name: Any) -> str:
+    return _SYMBOLS.get(name, str(name).replace("$", r"\$"))
+
+
+def _colour(phase: str) -> np.ndarray:
+    from matplotlib.colors import to_rgb
+
+    return 1 - _TINT * (1 - np.array(to_rgb(_COLOURS.get(phase, _OTHER))))
+
+
+def _framed(sweep: "xarray.Dataset", ax: "Axes | None", y: str | None = None) -> "Axes":
+    """Axes whose scales and limits are those of the sweep's parameters."""
+    names = sweep["phase"].dims
+    ax = labelled(ax, _label(names[0]), _label(y or names[1]))
+    for letter, name in zip("xy", names, strict=False):
+        axis = sweep[name].values
+        ax.set(**{f"{letter}scale": spacing(axis), f"{letter}lim": axis[[0, -1]]})
+    return ax
+
+
+def _traced(boundaries: "xarray.Dataset", names: tuple) -> list[tuple[str, bool, np.ndarray, bool]]:
+    """The kind, continuity and points of each curve or meeting point, and which of those it is."""
+    over = json.loads(getattr(boundaries, "attrs", {}).get("over", "[]"))
+    if sorted(over) != sorted(names):
+        raise ValueError(f"boundaries must be what rsbjax.boundaries found in {list(names)}.")
+    points = np.column_stack([boundaries[name].values for name in names])
+    numbers, kinds, smooth = (boundaries[name].values for name in ("curve", "kind", "continuous"))
+    groups = [np.flatnonzero(numbers == number) for number in np.unique(numbers[numbers >= 0])]
+    groups += list(np.flatnonzero(numbers < 0)[:, None])
+    # Exchanging the axes exchanges left and right.
+    order = 1 if over == list(names) else -1
+    return [(str(kinds[g[0]]), smooth[g[0]], points[g][::order], numbers[g[0]] < 0) for g in groups]
+
+
+def phase_diagram(
+    sweep: "xarray.Dataset",
+    boundaries: "xarray.Dataset | None" = None,
+    *,
+    ax: "Axes | None" = None,
+    legend: bool = True,
+) -> "Axes":
+    """The phases in a plane of two parameters, the first of them along x.
+
+    With `boundaries`, the regions end on the traced curves; without, halfway between the points.
+    A region too narrow for its name is named in the legend. Points that failed are crossed.
+    """
+    from matplotlib.patches import Patch
+
+    sweep = varied(sweep)
+    names, phases = sweep["phase"].dims, sweep["phase"].values.astype(str).ravel()
+    if len(names) != 2:
+        raise ValueError("A phase diagram needs two parameters that vary: for one, use observable.")
+    traced, ax = [] if boundaries is None else _traced(boundaries, names), _framed(sweep, ax)
+    to_unit = (ax.transScale + ax.transLimits).transform
+    points = np.stack(np.meshgrid(*(sweep[n] for n in names), indexing="ij"), -1).reshape(-1, 2)
+    curves = [(to_unit(path), *kind.split(" to ")) for kind, _, path, _ in traced if " to " in kind]
+    image, handles = painted(to_unit(points), phases, curves), dict[str, Any]()
+
+    unit = np.linspace(0, 1, PIXELS)
+    for phase in np.unique(image):
+        mask, colour = image == phase, _colour(phase)
+        name = "not solved" if phase == "none" else str(phase)
+        ax.contourf(unit, unit, mask, [0.4, 2], colors=[colour], transform=ax.transAxes)
+        if boundaries is None and not mask.all():
+            ax.contour(
+                unit, unit, mask, [0.5], colors="0.2", linewidths=0.5, transform=ax.transAxes
+            )
+        roomy = [place for place, room in centres(mask) if room > 0.009 * (len(name) + 1)]
+        for place in roomy:
+            ax.text(*place, name, transform=ax.transAxes, ha="center", va="center")
+        if not roomy:
+            handles[name] = Patch(facecolor=colour, edgecolor="0.3", linewidth=0.5)
+
+    for kind, smooth, path, single in traced:
+        name = kind if single else list(_LINES)[2 if kind == "AT" else 1 - smooth]
+        look = {"marker": _MARKERS[kind], "mfc": "w", "ls": "", "ms": 5} if single else _LINES[name]
+        (handles[name],) = ax.plot(*path.T, color="k", zorder=3 + single, **look)
+    ax.plot(*points[phases == "none"].T, "x", color="0.4", markersize=3)
+    if legend and handles.keys() - {"continuous"}:
+        ax.legend(handles.values(), handles, fontsize="small", loc="best", framealpha=0.9)
+    return ax
+
+
+def observable(
+    sweep: "xarray.Dataset", name: str = "free_energy", *, ax: "Axes | None" = None, **style: Any
+) -> "Axes":
+    """One of a sweep's numbers: against one parameter, with errors and phases; or as a map of two.
+
+    Further keywords go to Matplotlib's `plot` or `pcolormesh`.
+    """
+    if name not in NUMBERS:
+        raise ValueError(f"name must be one of {list(NUMBERS)}, not {name!r}.")
+    sweep = varied(sweep)
+    axes, values = [sweep[n].values for n in sweep["phase"].dims], sweep[name].values
+    if len(axes) == 2:
+        ax = _framed(sweep, ax)
+        mesh = ax.pcolormesh(*axes, np.ma.masked_invalid(values.T), shading="nearest", **style)
+        ax.figure.colorbar(mesh, ax=ax, label=_label(name))
+        return ax
+
+    ax, phases = _framed(sweep, ax, name), sweep["phase"].values
+    (line,) = ax.plot(axes[0], values, **style)
+    if f"{name}_error" in sweep:
+        error = sweep[f"{name}_error"].values
+        ax.fill_between(axes[0], values - error, values + error, color=line.get_color(), alpha=0.25)
+    for phase in dict.fromkeys(phases[phases != "none"]):
+        look = {"mfc": _COLOURS.get(phase, _OTHER), "mec": "k", "mew": 0.5, "label": str(phase)}
+        ax.plot(axes[0][phases == phase], values[phases == phase], "o", markersize=5, **look)
+    if (phases != "none").any():
+        ax.legend(fontsize="small")
+    return ax

@@ -1,0 +1,89 @@
+"""A function of one point, run on a chunk of points that is shared among this process's devices."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from rsbjax._checks import whole
+from rsbjax._staged import stage
+
+MAX_CHUNK = 16_384
+
+# Points to a chunk on each device. On a CPU larger ones fall out of the cache.
+_ON_CPU, _ON_ACCELERATOR = 4, 256
+# Beyond this many threads the interpreter's lock is the limit: use more processes.
+_MOST_THREADS = 8
+
+
+def _mapped(function: Callable, mesh: Mesh, shared: Any, own: Any) -> Any:
+    arrays, rest = eqx.partition((shared, own), eqx.is_array)
+
+    def on_one_device(*arrays: Any) -> Any:
+        shared, own = eqx.combine(arrays, rest)
+        return eqx.filter_vmap(partial(function, *shared))(*own)
+
+    everywhere, split = PartitionSpec(), PartitionSpec("points")
+    return jax.shard_map(
+        on_one_device, mesh=mesh, in_specs=(everywhere, split), out_specs=split, check_vma=False
+    )(*arrays)
+
+
+_HEAVY, _LIGHT = stage(heavy=True)(_mapped), stage(heavy=False)(_mapped)
+
+
+def _each(change: Callable[[np.ndarray], Any], tree: Any) -> Any:
+    return jax.tree.map(lambda a: change(np.asarray(a)) if eqx.is_array(a) else a, tree)
+
+
+def cores() -> int:
+    """The threads that are worth running on the CPUs that this process may use."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return min(len(allowed) if allowed else os.cpu_count() or 1, _MOST_THREADS)
+
+
+class Chunks(NamedTuple):
+    """How points are run together."""
+
+    devices: tuple[jax.Device, ...]
+    each: int
+    """Points on each device."""
+
+    @property
+    def size(self) -> int:
+        return self.each * len(self.devices)
+
+    @property
+    def threads(self) -> int:
+        """Chunks in flight. One keeps only one core busy, and an accelerator waits for the host."""
+        return -(-cores() // len(self.devices)) if self.devices[0].platform == "cpu" else 2
+
+    def smaller(self) -> "Chunks":
+        """Those for the few points that need more resolution, and so more memory."""
+        return self._replace(each=max(self.each // 4, 1))
+
+    def run(self, function: Callable, shared: tuple, own: tuple, heavy: bool) -> Any:
+        """`function(*shared, *own)` for each point along the first axis of `own`, in NumPy."""
+        if self.size > 1 or self.devices[0] != jax.local_devices()[0]:
+            mesh = Mesh(np.array(self.devices), ("points",))
+            return _each(np.asarray, (_HEAVY if heavy else _LIGHT)(function, mesh, shared, own))
+        # A single point takes the programs that `solve` compiles.
+        found = function(*shared, *_each(lambda a: jax.device_put(a[0]), own))
+        return _each(lambda a: a[None], found)
+
+
+def checked_chunks(devices: Sequence[jax.Device] | None, chunk_size: int | None) -> Chunks:
+    """A user's arguments."""
+    local = jax.local_devices()
+    chosen = tuple(devices) if isinstance(devices, Sequence) else () if devices else tuple(local)
+    ours = (isinstance(d, jax.Device) and d.process_index == jax.process_index() for d in chosen)
+    if not chosen or not all(ours) or len(set(chosen)) < len(chosen):
+        raise ValueError(f"devices must list some of jax.local_devices(), not {devices!r}.")
+    if chunk_size is None:
+        chunk_size = _ON_CPU if chosen[0].platform == "cpu" else _ON_ACCELERATOR
+    return Chunks(chosen, whole("chunk_size", chunk_size, 1, MAX_CHUNK))

@@ -1,0 +1,71 @@
+"""The points of a sweep."""
+
+import math
+from collections.abc import Mapping, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rsbjax._jax import is_concrete
+from rsbjax.models.abstract import AbstractModel, prepared
+from rsbjax.models.parameters import check_names, replaced
+
+MAX_POINTS, MAX_POINTS_WITH_OPF = 2_000_000, 200_000
+
+
+def check_size(lengths: list[int], opf: bool = False) -> None:
+    """Refuse a grid that is too large, before anything of its size is made."""
+    size, most = math.prod(lengths), MAX_POINTS_WITH_OPF if opf else MAX_POINTS
+    if size > most:
+        kind = "A sweep with the OPF" if opf else "A sweep"
+        raise ValueError(f"{kind} may have up to {most:,} points, not {size:,}: split the grid.")
+
+
+class Grid(NamedTuple):
+    """Every combination of some parameters' values, numbered with the last running fastest."""
+
+    model: AbstractModel
+    axes: dict[str, np.ndarray]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes.values())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def models(self, points: np.ndarray | int) -> AbstractModel:
+        """The model at a point, or a batch of them."""
+        indices = zip(self.axes.items(), np.unravel_index(points, self.shape), strict=True)
+        return replaced(self.model, {name: axis[index] for (name, axis), index in indices})
+
+
+def _axis(name: str, values: Any) -> np.ndarray:
+    try:
+        axis = np.asarray(values)
+    except ValueError:
+        axis = np.empty(0)
+    if axis.ndim != 1 or not axis.size or axis.dtype.kind not in "iuf":
+        raise ValueError(f"The values of {name} must be a flat list of one or more real numbers.")
+    return axis.astype(float)
+
+
+def single(model: AbstractModel) -> AbstractModel:
+    """A user's model, which must be one model with known numbers."""
+    model = prepared(model)
+    if not is_concrete(model):
+        raise ValueError("This cannot run inside jit, vmap or grad: use solve there.")
+    model.checks()  # refuses parameters that are arrays
+    return model
+
+
+def checked_grid(model: AbstractModel, over: Mapping[str, Any], opf: bool = False) -> Grid:
+    """A user's grid."""
+    model = single(model)
+    if not isinstance(over, Mapping) or not over:
+        raise ValueError('over must give values to parameters, as in {"alpha": [2.5, 3.0]}.')
+    check_names(model, list(over))
+    listed = (a for a in over.values() if isinstance(a, Sized) and getattr(a, "ndim", 1))
+    check_size([len(values) for values in listed], opf)
+    return Grid(model, {name: _axis(name, values) for name, values in over.items()})

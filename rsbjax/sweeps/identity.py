@@ -1,0 +1,56 @@
+"""What tells one sweep from another: its grid, and the attributes of its dataset."""
+
+import hashlib
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rsbjax.ansatz.abstract import AbstractAnsatz, sample
+from rsbjax.ansatz.smooth import AbstractSmooth
+from rsbjax.ansatz.staircase import AbstractStaircase
+from rsbjax.models.parameters import parameters
+from rsbjax.models.record import recorded, same
+from rsbjax.solver.settings import Settings
+from rsbjax.sweeps.grid import Grid
+
+if TYPE_CHECKING:
+    import xarray
+
+# Where in the grid a user's functions are compared, since they may depend on what is swept.
+_FRACTIONS = 0.0, 0.382, 0.707, 1.0
+
+
+def attributes(grid: Grid, ansatz: AbstractAnsatz, settings: Settings, opf: bool) -> dict[str, str]:
+    """The model as it was given, the settings, and the model at a few of the points."""
+    arguments: dict[str, Any] = {**settings._asdict(), "over": list(grid.axes), "opf": opf}
+    del arguments["optimizer"]
+    if not isinstance(ansatz, AbstractStaircase | AbstractSmooth):
+        steps = sample(ansatz, ansatz.init(grid.model), grid.model, 8)[0]
+        arguments["fingerprint"] = np.concatenate([steps.u, steps.m, [steps.eta]]).tolist()
+    points = [round(fraction * (grid.size - 1)) for fraction in _FRACTIONS]
+    return {
+        "model": json.dumps(recorded(grid.model)),
+        "settings": json.dumps(arguments),
+        "probes": json.dumps([recorded(grid.models(point)) for point in points]),
+    }
+
+
+def digest(grid: Grid, settings: Settings, opf: bool) -> bytes:
+    """A hash of the numbers that define a sweep, which is the same on every machine."""
+    numbers = np.concatenate([parameters(grid.model), *grid.axes.values()])
+    return hashlib.sha256(
+        repr((settings, opf, grid.shape, *grid.axes)).encode() + bytes(numbers)
+    ).digest()
+
+
+def difference(found: "xarray.Dataset", axes: dict[str, np.ndarray], attrs: dict) -> str | None:
+    """In what a saved sweep differs from the one with these axes and attributes, if at all."""
+    ours, theirs = (json.loads(a["settings"]) for a in (attrs, found.attrs))
+    for name, value in ours.items():
+        if name not in theirs or not same({name: value}, {name: theirs[name]}):
+            return "ansatz" if name == "fingerprint" else f"{name} ({theirs.get(name)})"
+    for name, axis in axes.items():
+        if not np.array_equal(found[name].values, axis, equal_nan=True):
+            return f"values of {name}"
+    return None if same(*(json.loads(a["probes"]) for a in (attrs, found.attrs))) else "model"

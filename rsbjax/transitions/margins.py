@@ -1,0 +1,119 @@
+"""Functions of a model that are positive within a phase, and pass through zero where it ends."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rsbjax.ansatz.staircase import KRSB, FullRSB
+from rsbjax.errors import ConvergenceError
+from rsbjax.models.abstract import AbstractModel
+from rsbjax.solver.codes import Phase
+from rsbjax.solver.solution import Solution
+from rsbjax.solver.solve import solve
+from rsbjax.transitions.landau import landau
+from rsbjax.transitions.outlook import outlook
+from rsbjax.transitions.probes import State
+
+MOST_STEPS = 8
+
+# The least error of a scaled replicon: at T > 0, and at q = 1, where the grid places chi's jumps.
+_FLOOR, _PINNED_FLOOR = 2e-9, 1e-5
+# A bottom replicon above this leaves no doubt that there is a plateau.
+_PLAIN = 0.01
+
+
+class Margin(NamedTuple):
+    """How far a state is from giving way."""
+
+    value: float
+    error: float
+    solution: Solution
+    overlap: int = 0
+    """The one that is weakest, counted from the top."""
+    distant: float | None = None
+    """The q at which a new overlap would appear, if not beside that one."""
+
+
+def _errors(state: State) -> np.ndarray:
+    """Those of the scaled replicons, which change by about the relative change of 1 - q."""
+    error, pinned = state.solution.error, state.u == 0
+    moved = np.array([error.q_ea, error.q_min]) / np.maximum(state.u[[0, -1]], 1e-300)
+    moved = np.append(moved, error.eta / state.eta if pinned[0] else 0.0)
+    return 3 * moved.max() + np.where(pinned, _PINNED_FLOOR, _FLOOR)
+
+
+def at_line(model: AbstractModel, tol: float) -> Margin:
+    """The replicon of the replica-symmetric state, be that the maximum or not."""
+    solution = solve(model, KRSB(0), tol=tol)
+    if not solution._has_state():
+        return Margin(0.0, 0.0, solution)
+    state = State(solution)
+    return Margin(state.overlaps().replicon[0], _errors(state)[0], solution)
+
+
+def finite_steps(k: int, model: AbstractModel, tol: float) -> Margin:
+    """Positive where k steps or fewer are the true maximum."""
+    solution = solve(model, KRSB(k), tol=tol)
+    if not solution._has_state():
+        return Margin(0.0, 0.0, solution)
+    state = State(solution)
+    if state.u.size <= k:
+        if solution.stable or state.T == 0:
+            return Margin(1.0 if solution.stable else -1.0, 0.0, solution)
+        # The last step is too narrow to be solved for, and its replicons are a twelfth of the bend.
+        bend = landau(state, True, 5).bend / 12
+        return Margin(bend, abs(bend) / 2, solution)
+
+    replicons, errors = state.overlaps().replicon, _errors(state)
+    weakest = int(np.argmin(replicons))
+    found = Margin(replicons[weakest], errors[weakest], solution, weakest)
+    if found.value > -1:
+        far = outlook(state)
+        if far.distance > 0 and far.value < found.value:
+            found = Margin(far.value, errors[-1] + far.error, solution, 0, 1 - far.u)
+    if found.value > 1e-3 + 10 * found.error and not solution.stable:
+        raise ConvergenceError(
+            f"The {Phase.word(k)} state gives way to an overlap between or below its own, "
+            "and such a transition cannot be located: compare the phases of a sweep."
+        )
+    # A narrow step's replicons vanish as its width squared, which is no transition.
+    squared = (1 - state.u[:-1] / state.u[1:]).min(initial=1.0) ** 2
+    return found._replace(value=found.value / squared, error=found.error / squared)
+
+
+def _bottom(solution: Solution) -> tuple[float, float]:
+    state = State(solution)
+    if state.u[-1] == 0:
+        return -1.0, 0.0
+    replicon = state.overlaps().replicon[-1]
+    # There is no room for a trial step below q = 0, where the replicon alone has to decide.
+    if state.u[-1] > 0.999:
+        return replicon, _errors(state)[-1]
+    found = landau(state, False, 5)
+    return max(found.bend, replicon) if replicon > _PLAIN else found.bend, found.bend_error
+
+
+def plateau(model: AbstractModel, tol: float) -> Margin:
+    """Positive where x(q) begins with a plateau, and negative where it rises from q_min on."""
+    solution = solve(model, FullRSB(), tol=tol)
+    if not solution._has_state():
+        return Margin(-1.0, 0.0, solution)
+    value, error = _bottom(solution)
+    fewer = float(solution.convergence.steps[-2])
+    if int(solution.phase) < 0 and fewer > 0:
+        error += 3 * abs(value - _bottom(solve(model, KRSB(int(fewer)), tol=tol))[0])
+    return Margin(value, error, solution, int(solution.opf._steps.count) - 1)
+
+
+def margin_of(line: str) -> Callable[[AbstractModel, float], Margin]:
+    """The margin of "AT", or of a phase by its name."""
+    steps = {Phase.word(k): k for k in range(MOST_STEPS + 1)}
+    if line in steps:
+        return lambda model, tol: finite_steps(steps[line], model, tol)
+    if line not in ("AT", "SG-IV"):
+        raise ValueError(
+            f'line must be "AT" or the phase that ends: "RS", "1RSB" to "{MOST_STEPS}RSB", '
+            f'or "SG-IV"; not {line!r}.'
+        )
+    return at_line if line == "AT" else plateau

@@ -1,0 +1,91 @@
+"""Whether a new overlap would raise the free energy, next to a state's own or far from them.
+
+G(q) of the optimality test is minus a double integral of the replicon, taken outwards from an
+overlap. Divided by its size without interactions it is a weighted mean of the scaled replicon,
+which is the replicon itself at the overlap. The least such mean changes sign at a transition of
+either kind, and loses no digits where a discontinuous one turns continuous.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+
+from rsbjax.transitions.probes import State
+
+DEGREE = 24
+"""That of the series which stands for the replicon, and the number of nodes that it adds."""
+
+_NODES = (1 - np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE)) / 2
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(40)
+# How far to look in log(1 - q): at first, and if the interactions are not fading there.
+_REACH, _DEEP_REACH = 7.0, 22.0
+
+Path = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""u, and the size of its derivative over Delta^2, along a coordinate that is 0 at the overlap."""
+
+
+class Outlook(NamedTuple):
+    """The least weighted mean of the scaled replicon."""
+
+    value: float
+    error: float
+    distance: float
+    """Where it is; 0 at the overlap itself."""
+    u: float
+    fading: bool
+
+
+def _scan(state: State, path: Path, m: float, reach: float) -> Outlook:
+    from scipy.optimize import minimize_scalar
+
+    nodes = reach * _NODES
+    found = state.beyond(path(nodes[1:])[0], m)
+    series = Chebyshev.fit(nodes, found.replicon, DEGREE)
+
+    def mean(curve: Chebyshev, end: float) -> float:
+        t = end * (1 + _POINTS) / 2
+        u, density = path(t)
+        weights = _WEIGHTS * density * abs(path(np.asarray(end))[0] - u)
+        return float(weights @ curve(t) / weights.sum())
+
+    ends = reach * np.append(np.geomspace(1e-4, 0.02, 12), np.linspace(0.03, 1, 60))
+    best = int(np.argmin([mean(series, end) for end in ends]))
+    around = ends[[max(best - 1, 0), min(best + 1, ends.size - 1)]]
+    least = minimize_scalar(lambda t: mean(series, t), bounds=around, options={"xatol": 1e-8})
+    fading = found.replicon[-1] > max(found.replicon[-3], 0.75)
+    if least.fun >= found.replicon[0]:
+        return Outlook(found.replicon[0], 0.0, 0.0, float(path(nodes[:1])[0][0]), fading)
+
+    # F comes from another field than the replicon, so their mismatch measures the errors of both.
+    t = reach * (1 + _POINTS) / 2
+    weights = _WEIGHTS * path(t)[1] * reach / 2
+    mismatch = abs(abs(weights @ series(t)) - abs(found.force[-1] - found.force[0])) / weights.sum()
+    error = 3 * (abs(mean(series.cutdeg(DEGREE - 4), least.x) - least.fun) + mismatch)
+    return Outlook(least.fun, error, least.x, float(path(np.asarray(least.x))[0]), fading)
+
+
+def outlook(state: State) -> Outlook:
+    """Above the top overlap; or, where that is held at q = 1, below the bottom one."""
+    if state.T == 0:
+        root, delta = np.sqrt(state.u[-1]), state.eta + state.m @ np.diff(state.u)
+        m, reach = 0.0, (1 - root) * (1 - 1e-6)
+
+        def path(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return (root + t) ** 2, 2 * (root + t) / delta**2
+
+    else:
+        m, reach = 1 / state.T, _REACH
+
+        def path(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return state.u[0] * np.exp(-t), state.T**2 * np.exp(t) / state.u[0]
+
+    found = _scan(state, path, m, reach)
+    if state.T > 0 and not found.fading and state.u[0] > 0.02:
+        reach = _DEEP_REACH
+        deep = _scan(state, path, m, reach)
+        found = deep if deep.distance > _REACH else found
+    if found.distance > 0:
+        return _scan(state, path, m, min(1.2 * found.distance + 0.2, reach))
+    return found
