@@ -75,7 +75,7 @@ def perhaps(condition: Array, action: Callable[[Value], Value], state: Value) ->
 
 @contextmanager
 def threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool that drops its jobs, and waits for none, if the block is left by Ctrl-C or an error."""
+    """A pool that drops its jobs, and waits for none, when left by Ctrl-C or an error."""
     pool = ThreadPoolExecutor(count)
     try:
         yield pool

@@ -7,7 +7,7 @@ import jax
 import pytest
 
 # Each worker takes one of two groups of files, which share their compiled programs.
-SOLVER = {"solve", "observables", "derivatives", "high_temperature", "files", "cli"}
+SOLVER = {"solve", "observables", "derivatives", "high_temperature", "files", "cli", "transitions"}
 
 
 @pytest.hookimpl(tryfirst=True)

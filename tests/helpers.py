@@ -1,6 +1,26 @@
+import functools
+
 import numpy as np
 
 import rsbjax as rsb
+
+HOT_GRID = {"gamma": [20.0, 100.0, 3000.0, 6000.0], "kappa": [0.0, 3.0]}
+
+
+@functools.cache
+def hot_sweep():
+    """A sweep with all four phases."""
+    model = rsb.HighTemperaturePerceptron(1.0)
+    return rsb.sweep(model, HOT_GRID, tol=1e-6, opf=True, progress=False)
+
+
+def assert_same_points(found):
+    """A sweep of `HOT_GRID` agrees with `hot_sweep` within their errors."""
+    expected = hot_sweep()
+    assert found.phase.values.tolist() == expected.phase.values.tolist() and found.converged.all()
+    for name in "free_energy", "energy", "entropy", "q_min", "q_ea", "eta":
+        errors = found[f"{name}_error"].values + expected[f"{name}_error"].values
+        assert (abs(found[name].values - expected[name].values) <= errors).all(), name
 
 
 def perceptron(alpha, kappa, T, b):

@@ -44,10 +44,10 @@ def _label(name: Any) -> str:
     return _SYMBOLS.get(name, str(name).replace("$", r"\$"))
 
 
-def _colour(phase: str) -> np.ndarray:
-    from matplotlib.colors import to_rgb
+def _colour(phase: str) -> str:
+    from matplotlib.colors import to_hex, to_rgb
 
-    return 1 - _TINT * (1 - np.array(to_rgb(_COLOURS.get(phase, _OTHER))))
+    return to_hex(tuple(1 - _TINT * (1 - np.array(to_rgb(_COLOURS.get(phase, _OTHER))))))
 
 
 def _framed(sweep: "xarray.Dataset", ax: "Axes | None", y: str | None = None) -> "Axes":
@@ -95,7 +95,8 @@ def phase_diagram(
     traced, ax = [] if boundaries is None else _traced(boundaries, names), _framed(sweep, ax)
     to_unit = (ax.transScale + ax.transLimits).transform
     points = np.stack(np.meshgrid(*(sweep[n] for n in names), indexing="ij"), -1).reshape(-1, 2)
-    curves = [(to_unit(path), *kind.split(" to ")) for kind, _, path, _ in traced if " to " in kind]
+    sides = ((path, kind.partition(" to ")) for kind, _, path, _ in traced)
+    curves = [(to_unit(path), left, right) for path, (left, _, right) in sides if right]
     image, handles = painted(to_unit(points), phases, curves), dict[str, Any]()
 
     unit = np.linspace(0, 1, PIXELS)
@@ -107,9 +108,12 @@ def phase_diagram(
             ax.contour(
                 unit, unit, mask, [0.5], colors="0.2", linewidths=0.5, transform=ax.transAxes
             )
-        roomy = [place for place, room in centres(mask) if room > 0.009 * (len(name) + 1)]
-        for place in roomy:
-            ax.text(*place, name, transform=ax.transAxes, ha="center", va="center")
+        roomy = [place for place, room in centres(mask) if room > 0.011 * (len(name) + 1)]
+        box = {"facecolor": colour, "linewidth": 0, "pad": 0.5}
+        for x, y in roomy:
+            ax.text(
+                x, y, name, transform=ax.transAxes, ha="center", va="center", bbox=box, zorder=5
+            )
         if not roomy:
             handles[name] = Patch(facecolor=colour, edgecolor="0.3", linewidth=0.5)
 
@@ -119,7 +123,8 @@ def phase_diagram(
         (handles[name],) = ax.plot(*path.T, color="k", zorder=3 + single, **look)
     ax.plot(*points[phases == "none"].T, "x", color="0.4", markersize=3)
     if legend and handles.keys() - {"continuous"}:
-        ax.legend(handles.values(), handles, fontsize="small", loc="best", framealpha=0.9)
+        above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
+        ax.legend(handles.values(), handles, fontsize="small", frameon=False, **above)
     return ax
 
 
@@ -146,8 +151,8 @@ def observable(
         error = sweep[f"{name}_error"].values
         ax.fill_between(axes[0], values - error, values + error, color=line.get_color(), alpha=0.25)
     for phase in dict.fromkeys(phases[phases != "none"]):
-        look = {"mfc": _COLOURS.get(phase, _OTHER), "mec": "k", "mew": 0.5, "label": str(phase)}
-        ax.plot(axes[0][phases == phase], values[phases == phase], "o", markersize=5, **look)
+        chosen, colour = phases == phase, _COLOURS.get(phase, _OTHER)
+        ax.plot(axes[0][chosen], values[chosen], "ok", mfc=colour, mew=0.5, ms=5, label=str(phase))
     if (phases != "none").any():
         ax.legend(fontsize="small")
     return ax

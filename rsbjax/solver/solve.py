@@ -229,4 +229,5 @@ def solve(
     values, steps = without_derivative(_marked(good, (found.values, found.steps)), ansatz)
     errors, convergence = without_derivative(constants, (model, ansatz))
     opf = OrderParameter(values.q_min, values.q_ea, steps, found.smooth, overlaps)
-    return Solution(*values, errors, opf, phase, stable, result, convergence, model, settings)
+    rest: tuple = errors, opf, phase, stable, result, convergence, model, settings
+    return Solution(*values, *rest)

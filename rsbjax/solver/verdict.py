@@ -7,12 +7,13 @@ from jax import Array
 
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.codes import Continuous
+from rsbjax.solver.maximise import NOISE
 from rsbjax.solver.optimality import Survey
 
 # Across an optimal step the replicon is nearly a cubic, whose curvature at the lower end changes
-# sign, as the slope of x(q) does, where it is 2 / 3 of that at the upper end. For steps as wide as
-# the ladder's the ratio is up to 0.70, so between these two the phase is unresolved.
-_FLAT, _RISING = 0.65, 0.72
+# sign, as the slope of x(q) does, where it is 2 / 3 of that at the upper end; up to 0.70 for wide
+# steps. That borderline is SG-I, and all of kappa = 0 at high T lies on it, hence some room.
+_FLAT = 0.64
 
 
 class Verdict(NamedTuple):
@@ -62,17 +63,18 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     bumps = jnp.where(inner, survey.peak, 0.0).max()
     plateau = (inner & (survey.trough < -10 * (bumps + survey.doubt))).any()
     # A plateau may be narrower than the lowest step, whose replicons are then both negative.
-    lowest, above = replicon[bottom], replicon[bottom - 1]
-    slack = error[bottom] + error[bottom - 1]
-    flat, rising = lowest - slack > _FLAT * above, lowest + slack < _RISING * above
+    # Noise in the objective leaves that step's height, and so their ratio, uncertain.
+    tilt = 12 * NOISE * survey.at.magnitude * steps.delta[bottom] * steps.u[bottom]
+    slack = error[bottom] + error[bottom - 1] + tilt / steps.variance[bottom - 1] ** 2
+    flat = replicon[bottom] - slack > _FLAT * replicon[bottom - 1]
     shape = jnp.select(
         [plateau | (first > 0) | (last < bottom - 1), flat | (last < bottom)],
         [Continuous.MIXED, Continuous.SG_IV],
         Continuous.SG_I,
     )
     signed = negative | positive
-    decided = (last > first) & signed[0] & (positive[bottom] | flat | rising)
-    decided &= survey.distant < -survey.doubt
+    signed_ends = signed[0] & (signed[bottom] | flat)
+    decided = (last > first) & signed_ends & (survey.distant < -survey.doubt)
     phase = jnp.where(optimal, bottom, shape)
     resolved = jnp.where(optimal, clear, decided)
     return Verdict(optimal, incomplete, plateau, jnp.where(resolved, phase, Continuous.UNRESOLVED))

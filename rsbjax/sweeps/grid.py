@@ -66,6 +66,6 @@ def checked_grid(model: AbstractModel, over: Mapping[str, Any], opf: bool = Fals
     if not isinstance(over, Mapping) or not over:
         raise ValueError('over must give values to parameters, as in {"alpha": [2.5, 3.0]}.')
     check_names(model, list(over))
-    listed = (a for a in over.values() if isinstance(a, Sized) and getattr(a, "ndim", 1))
+    listed = (a for a in over.values() if isinstance(a, Sized) and getattr(a, "shape", None) != ())
     check_size([len(values) for values in listed], opf)
     return Grid(model, {name: _axis(name, values) for name, values in over.items()})

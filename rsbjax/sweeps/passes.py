@@ -26,10 +26,10 @@ def _one_by_one(
 ) -> Results:
     """For an ansatz with parameters of its own, which does not climb the ladder."""
     for point in points:
-        model, limits = grid.models(point), {"tol": settings.tol, "max_steps": settings.max_steps}
-        found = solve(model, ansatz, throw=False, **limits)  # type: ignore[arg-type]
-        numbers = [getattr(found, name) for name in found.error._fields]
-        numbers = np.array([*numbers, *found.error, np.nan])
+        model = grid.models(point)
+        found = solve(model, ansatz, tol=settings.tol, max_steps=settings.max_steps, throw=False)
+        values = [getattr(found, name) for name in found.error._fields]
+        numbers = np.array([*values, *found.error, np.nan])
         row = Rows(numbers, found.phase.code, found.stable, found.result.code, found.opf._steps)
         yield np.array([point]), filled(jax.tree.map(lambda a: np.asarray(a)[None], row), opf)
 

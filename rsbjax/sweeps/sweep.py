@@ -74,7 +74,7 @@ def sweep(
         NaN numbers, is not `converged`, and says why in `result`.
 
     Raises:
-        ValueError: If an argument is invalid, the grid is too large, or `save` holds something else.
+        ValueError: If an argument is invalid, the grid too large, or the file not this sweep.
         OSError: If the file cannot be written. It keeps its last content.
     """
     with hosts.together():

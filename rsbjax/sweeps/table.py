@@ -58,7 +58,7 @@ def filled(rows: Rows, opf: bool) -> np.ndarray:
         # The engine counts from the top overlap down.
         index = steps.count[:, None] - 1 - np.arange(MOST_OVERLAPS)
         u, m = (
-            np.where(i >= 0, np.take_along_axis(a, np.maximum(i, 0), 1), np.nan)
+            np.where(i >= 0, np.take_along_axis(np.asarray(a), np.maximum(i, 0), 1), np.nan)
             for a, i in ((steps.u, index), (steps.m, index[:, 1:]))
         )
         q, x, beta_x = _opf_columns(matrix)

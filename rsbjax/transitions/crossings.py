@@ -80,7 +80,7 @@ def _classified(grid: Grid, point: Index, tol: float) -> str:
     try:
         for phase in "RS", "1RSB", "SG-IV":
             margin = margin_of(phase)(_model(grid, point), tol)
-            if margin.value >= -margin.error * (phase == "RS"):
+            if margin.value >= margin.error * (-1 if phase == "RS" else 1):
                 return phase
     except ConvergenceError:
         return "none"

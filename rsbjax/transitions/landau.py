@@ -42,7 +42,7 @@ def _limit(widths: np.ndarray, values: np.ndarray) -> tuple[float, float]:
 
 
 def landau(state: State, above: bool, widths: int) -> Landau:
-    """At the top overlap, from `above`, or else at the bottom one. More `widths` give more digits."""
+    """`above` the top overlap, or else below the bottom one. More `widths` give more digits."""
     u = state.u[0 if above else -1]
     natural = (state.eta + (0 if above else state.m @ np.diff(state.u))) / u
     shares = _WIDEST * _RATIO ** np.arange(widths) * (1 if above else min(1, (1 - u) / u))

@@ -92,7 +92,8 @@ def _described(edge: str, root: Root, line: _Line) -> tuple[str, bool, float, fl
         beyond, continuous, x = Phase.word(k + 1), False, float(state.T > 0)
     elif continuous and margin.overlap == 0 and state.u[0] > 0:
         found = landau(state, True, 8)
-        beyond = Phase.word(k + 1) if found.bend > 0 else ("SG-I", "SG-IV", "mixed RSB")[min(k, 2)]
+        smooth = ("SG-I", "SG-IV", "mixed RSB")[min(k, 2)]
+        beyond = Phase.word(k + 1) if found.bend > found.bend_error + 10 * margin.error else smooth
         x = x if k else found.x
     else:
         beyond = "" if edge == "AT" else line.phase_beyond(root.value, root.outside)
