@@ -12,7 +12,7 @@ import statistics
 import jax
 import jax.numpy as jnp
 import numpy as np
-from solve import machine, timed
+from measure import machine, timed
 
 import rsbjax as rsb
 

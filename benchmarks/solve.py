@@ -8,33 +8,18 @@ line in a new process, with no compilation cache.
 """
 
 import os
-import platform
 import resource
 import statistics
 import subprocess
 import sys
-import time
 
-import jax
 import numpy_baseline
+from measure import machine, peak_gigabytes, timed
 
 import rsbjax as rsb
 
 POINTS = {(3.0, 0.0): 0.1175885704, (1.0, 1.0): 0.1358402603, (6.0, 0.0): 0.8053812051}
 REPEATS = 3
-
-
-def timed(function, *args):
-    start = time.perf_counter()
-    result = function(*args)
-    return time.perf_counter() - start, result
-
-
-def machine():
-    return (
-        f"Python {platform.python_version()}, JAX {jax.__version__}, "
-        f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}"
-    )
 
 
 def compiled(alpha, kappa):
@@ -45,8 +30,7 @@ def first_result():
     command = [sys.executable, "-m", "rsbjax", "solve", "perceptron", "--alpha", "3"]
     environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
     subprocess.run(command, env=environment, check=True, capture_output=True)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    return peak_gigabytes(resource.RUSAGE_CHILDREN)
 
 
 def main():

@@ -30,6 +30,10 @@ def test_smooth_ansatz(ansatz):
     assert (str(symmetric.phase), bool(symmetric.stable)) == ("RS", True)
     assert_covers(symmetric, "free_energy", 0.954021753)
 
+    swept = rsb.sweep(warm.model, {"alpha": [3.0, -1.0]}, ansatz, opf=True, progress=False)
+    assert swept.free_energy[0] == float(warm.free_energy) and swept.result[1] == "invalid input"
+    assert swept.opf_q[0].max() == pytest.approx(float(warm.q_ea), abs=1e-3)
+
 
 @slow
 def test_error_of_a_smooth_ansatz_is_honest():

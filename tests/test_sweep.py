@@ -103,13 +103,6 @@ def test_one_point_at_a_time():
 
 
 @slow
-def test_a_smooth_ansatz():
-    ds = rsb.sweep(Hot(1.0), {"gamma": [60.0, -1.0]}, rsb.Polynomial(3), opf=True, progress=False)
-    assert_is_solution(ds.isel(gamma=0), rsb.solve(Hot(60.0), rsb.Polynomial(3)))
-    assert ds.result[1] == "invalid input"
-
-
-@slow
 def test_every_regime_of_the_perceptron():
     over = {"alpha": [1.0, 2.0, 3.0], "T": [0.0, 0.1], "potential.b": [0, 1]}
     ds = rsb.sweep(rsb.Perceptron(1.0), over, tol=1e-6, opf=True, progress=False)

@@ -229,15 +229,19 @@ def test_a_command_that_is_killed_and_interrupted(tmp_path):
     path = tmp_path / "grid.nc"
     words = ["sweep", "high-temperature", "--gamma", "10:60:800", "--tol", "1e-6", "--save", path]
 
+    # A job in the background inherits a deaf ear for Ctrl-C.
+    program = (
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "runpy.run_module('rsbjax', run_name='__main__')"
+    )
+
     def solved():
         return int(rsb.load_sweep(path).converged.sum()) if path.exists() else 0
 
     for stop, status in (signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130):
         before = solved()
         with subprocess.Popen(
-            [sys.executable, "-m", "rsbjax", *words],
-            stderr=subprocess.PIPE,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+            [sys.executable, "-c", program, *words], stderr=subprocess.PIPE
         ) as process:
             while solved() == before and process.poll() is None:
                 time.sleep(0.3)

@@ -99,6 +99,17 @@ def test_finite_temperature_approaches_the_limit(line, gamma):
     assert 2 * found[1] - found[0] == pytest.approx(gamma, rel=1e-3)
 
 
+@slow
+def test_just_beyond_the_end_of_one_step():
+    """Here a narrow continuous part gains less than the noise in f, of which most is a constant."""
+    model, alpha = rsb.Perceptron(3000.0, 3.0, 0.993219), [2900.0, 3000.0, 3030.0, 3150.0]
+    swept = rsb.sweep(model, {"alpha": alpha}, tol=1e-6, progress=False)
+    assert (swept.phase == "SG-IV").all()
+    sol = rsb.solve(rsb.Perceptron(3030.0, 3.0, 0.993219))
+    tight = rsb.solve(sol.model, rsb.KRSB(4), tol=1e-6)
+    assert sol.phase == "SG-IV" and abs(sol.free_energy - tight.free_energy) < sol.error.free_energy
+
+
 @functools.cache
 def figure_10():
     over = {"kappa": [1.9, 2.2, 2.5], "gamma": np.geomspace(80, 800, 3)}

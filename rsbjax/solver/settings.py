@@ -20,8 +20,6 @@ _USUAL: Shape = 32, Resolution(points=128)
 _TIGHT: Shape = 80, Resolution(points=176)
 _ROUGH_TOL = 1e-6
 
-MOST_OVERLAPS = _TIGHT[0] + 1
-
 
 def shape(tol: float, k: int = 0) -> Shape:
     """The shape for this tolerance and at least k steps."""

@@ -19,6 +19,7 @@ from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
 # An overlap with a small negative replicon moves by less than this times the replicon times u.
 _SPREAD = 20
 _ORIGIN = 1e-4
+_EARLY = 7
 
 Summary = tuple[Estimate, tuple[FreeSteps, FreeSteps]]
 """The estimate, and the families of the highest two rungs."""
@@ -40,10 +41,15 @@ def _remainder(state: Progress, goal: Goal, verdict: Verdict) -> Limit:
     eta = steps.eta * jnp.where(steps.pinned, 1.0, above / steps.u[0])
     local = jnp.stack(Observables(bound, energy, entropy, 0 * bound, below, above, eta))
 
-    stalled = (state.start == Start.NONE) & (state.history.known < 4)
+    ended, few = state.start == Start.NONE, state.history.known < 4
+    # The first rungs follow no law, so a bound from the noise is better than their extrapolation.
+    tighter = ended & (few | (steps.count <= _EARLY) & (bound < limit.gain_error))
     limit = limit._replace(
-        gain_error=jnp.where(stalled, bound, limit.gain_error),
-        shift_error=jnp.where(stalled, jnp.minimum(limit.shift_error, local), limit.shift_error),
+        gain=jnp.where(tighter, jnp.minimum(limit.gain, bound), limit.gain),
+        gain_error=jnp.where(tighter, bound, limit.gain_error),
+        shift_error=jnp.where(
+            ended & few, jnp.minimum(limit.shift_error, local), limit.shift_error
+        ),
     )
     # A restricted maximum with more steps lies between this rung and the limit.
     between = limit._replace(

@@ -75,6 +75,9 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     signed = negative | positive
     signed_ends = signed[0] & (signed[bottom] | flat)
     decided = (last > first) & signed_ends & (survey.distant < -survey.doubt)
+    # Narrow steps are solved roughly, and may have a positive replicon with no plateau beside it.
+    deep = (index > 0) & (index < bottom) & (survey.trough < -survey.doubt)
+    decided &= (shape != Continuous.MIXED) | plateau | deep.any()
     phase = jnp.where(optimal, bottom, shape)
     resolved = jnp.where(optimal, clear, decided)
     return Verdict(optimal, incomplete, plateau, jnp.where(resolved, phase, Continuous.UNRESOLVED))

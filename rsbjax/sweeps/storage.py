@@ -78,7 +78,7 @@ def _from_csv(path: Place) -> "xarray.Dataset":
 
     with Path(path).expanduser().open("rb") as file:
         try:
-            frame = pandas.read_csv(file, float_precision="round_trip", dtype={_ABOUT: str})
+            frame = pandas.read_csv(file, dtype={_ABOUT: str})
             frame = frame.dropna(how="all")
             about = dict(json.loads(frame.pop(_ABOUT).dropna().iloc[0]))
         except (KeyError, IndexError, TypeError, ValueError):

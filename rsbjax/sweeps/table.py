@@ -7,7 +7,7 @@ import numpy as np
 from rsbjax.models.abstract import Observables
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.codes import Continuous, Outcome, Phase, Result
-from rsbjax.solver.settings import MOST_OVERLAPS
+from rsbjax.solver.sampled import MESHES
 
 if TYPE_CHECKING:
     import xarray
@@ -17,10 +17,11 @@ NUMBERS = (*Observables._fields, *(f"{name}_error" for name in Observables._fiel
 PHASE, STABLE, RESULT = len(NUMBERS) + np.arange(3)
 """The columns after the numbers. The result of a point that is still to be solved is NaN."""
 
+_OVERLAPS = MESHES[-1] + 1
 OPF = (
-    ("opf_q", "overlap", MOST_OVERLAPS),
-    ("opf_x", "step", MOST_OVERLAPS - 1),
-    ("opf_beta_x", "step", MOST_OVERLAPS - 1),
+    ("opf_q", "overlap", _OVERLAPS),
+    ("opf_x", "step", _OVERLAPS - 1),
+    ("opf_beta_x", "step", _OVERLAPS - 1),
 )
 """The variables of the OPF, their dimension, and its greatest length."""
 
@@ -55,8 +56,10 @@ def filled(rows: Rows, opf: bool) -> np.ndarray:
     matrix, steps = empty(len(rows.result), opf), rows.steps
     matrix[:, :RESULT] = np.column_stack([rows.numbers, rows.phase, rows.stable])
     if opf:
+        if (steps.count[rows.result == Outcome.CONVERGED] > _OVERLAPS).any():
+            raise ValueError(f"A sweep keeps up to {_OVERLAPS} overlaps of an OPF: use opf=False.")
         # The engine counts from the top overlap down.
-        index = steps.count[:, None] - 1 - np.arange(MOST_OVERLAPS)
+        index = steps.count[:, None] - 1 - np.arange(_OVERLAPS)
         u, m = (
             np.where(i >= 0, np.take_along_axis(np.asarray(a), np.maximum(i, 0), 1), np.nan)
             for a, i in ((steps.u, index), (steps.m, index[:, 1:]))

@@ -18,7 +18,6 @@ Map = Callable[[Callable, list], Iterable]
 
 # Along an edge, each of these gives way to a later one.
 _ORDER = ["RS", *(f"{k}RSB" for k in range(1, MOST_STEPS + 1)), "SG-IV", "SG-I"]
-_ROUNDS = 3
 
 
 class Edge(NamedTuple):
@@ -106,15 +105,20 @@ def phase_crossings(grid: Grid, phases: np.ndarray, tol: float, run: Map) -> lis
         except NoCrossing:
             return None
 
-    for _ in range(_ROUNDS):
+    classified: set[Index] = set()
+    while True:
         found = run(lambda point: _classified(grid, point, tol), doubtful)
         for point, phase in zip(doubtful, found, strict=True):
             phases[point] = phase
+        classified.update(doubtful)
         jobs = [(e, *(phases[end] for end in e.ends)) for e in _edges(phases, phases != "none")]
         new = [job for job in jobs if job not in done]
         done.update(zip(new, run(attempt, new), strict=True))
         # An edge without the root that its phases promise has an end very near a transition.
-        doubtful = sorted({end for job in new if done[job] is None for end in job[0].ends})
+        ends = {end for job in new if done[job] is None for end in job[0].ends}
+        doubtful = sorted(ends - classified)
+        if not doubtful:
+            break
     return [crossing for job in jobs for crossing in done[job] or []]
 
 
