@@ -39,9 +39,7 @@ def main():
     runs |= baseline(SAMPLE[1::2])
 
     slow, fast = statistics.mean(seconds for seconds, _ in runs.values()), large / grid.phase.size
-    print(
-        f"converged: {int(grid.converged.sum())} of {grid.phase.size}, in {set(grid.phase.data.flat)}"
-    )
+    print(f"converged: {int(grid.converged.sum())} of {grid.phase.size};", *np.unique(grid.phase))
     print(f"a point: {fast:.3f} s, baseline {slow:.2f} s, speed-up {slow / fast:.1f}")
     print(f"ten times the points: {10 * fast / (small / 100):.1f} times the time")
     print(f"peak memory: {before:.2f} GB after 100 points, {after:.2f} GB after {grid.phase.size}")

@@ -51,3 +51,13 @@ def test_files(tmp_path, monkeypatch):
     names = run("docs/files.md")
     assert names["loaded"].to_dict() == names["sol"].to_dict()
     assert (tmp_path / "stabilities.png").exists()
+
+
+@pytest.mark.slow
+def test_sweeps_and_phase_diagrams(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    assert run("docs/sweeps.md")["ds"].converged.all()
+    names = run("docs/phase-diagrams.md")
+    assert names["found"].value == pytest.approx(2198.528837, rel=1e-8)
+    assert sorted(names["lines"].gamma.values)[::2] == pytest.approx([48.4526479, 66.53460233])
