@@ -11,7 +11,7 @@ from rsbjax._checks import Check, real
 from rsbjax._jax import blocks, in_blocks
 from rsbjax._staged import repeat, stage
 from rsbjax.parisi.steps import Steps, make_steps
-from rsbjax.parisi.term import AbstractExpansion, AbstractTerm
+from rsbjax.parisi.term import AbstractExpansion, AbstractTerm, ParisiExpansion
 
 CUTS = 96
 """The overlaps that one pass takes. One compiled shape serves all, as unused cuts cost nothing."""
@@ -30,6 +30,12 @@ class Cut(NamedTuple):
     """The node of each overlap that was asked for."""
     own: Array
     """The node of each overlap of the uncut steps."""
+
+
+def solved(found: Cut) -> ParisiExpansion:
+    """The PDEs' solutions on the cut steps of a `ParisiTerm`."""
+    assert isinstance(found.expansion, ParisiExpansion)
+    return found.expansion
 
 
 def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:

@@ -16,13 +16,13 @@ from rsbjax._staged import stage
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
 from rsbjax.parisi import pde
 from rsbjax.parisi.boundary import MAX_BREAKPOINTS, Boundary
-from rsbjax.parisi.cut import Cut, cut
+from rsbjax.parisi.cut import Cut, cut, solved
 from rsbjax.parisi.density import log_ratios, origin
 from rsbjax.parisi.grid import Resolution, resampled
 from rsbjax.parisi.matrix import ParisiMatrix, matrix_steps
 from rsbjax.parisi.opf import StepOPF, to_steps
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractTerm, ParisiExpansion, ParisiTerm
+from rsbjax.parisi.term import AbstractTerm, ParisiTerm
 
 
 class Fields(eqx.Module):
@@ -137,8 +137,7 @@ def ppde(
 
 @stage(heavy=False)
 def _own_rows(found: Cut, steps: Steps, overlaps: int) -> tuple[Array, ...]:
-    assert isinstance(found.expansion, ParisiExpansion)
-    descent, rows = found.expansion.descent, _rows(overlaps, steps)
+    descent, rows = solved(found).descent, _rows(overlaps, steps)
     curvature = descent.levels.curvature.at[0].set(descent.top.cumulants.curvature)
     tables = _tables(descent.levels._replace(curvature=curvature))
     return descent.value, 1 - steps.u[rows], *(table[found.own[rows]] for table in tables)
@@ -157,8 +156,7 @@ def tabulated(term: AbstractTerm, steps: Steps, overlaps: int) -> Fields:
 
 @stage(heavy=True)
 def _densities(found: Cut, fields: Fields) -> Array:
-    assert isinstance(found.expansion, ParisiExpansion)
-    levels, nodes = found.expansion.descent.levels, found.own[_rows(fields.q.size, fields._steps)]
+    levels, nodes = solved(found).descent.levels, found.own[_rows(fields.q.size, fields._steps)]
     ratios = log_ratios(levels, found.steps, origin(), fields._term.resolution.nodes)
     logs = jax.vmap(resampled)(levels.grid.y[nodes], ratios[nodes], fields.y)
     density = jnp.exp(logs + origin().log_gaussian(found.steps.u[nodes, None], fields.y))

@@ -51,6 +51,8 @@ def together() -> Iterator[None]:
             with suppress(RuntimeError):
                 _statuses(_FAILED, 0)
         raise
+    if jax.process_count() > 1:
+        _statuses(_FINISHED, 0)
 
 
 def agree(matrix: np.ndarray, solved: np.ndarray, signature: bytes) -> None:

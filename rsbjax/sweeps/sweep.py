@@ -107,6 +107,6 @@ def sweep(
                 with suppress(OSError):
                     file.write()
             raise
-    if file:
-        file.write()
+        if file:
+            file.write()
     return table.to_dataset(matrix, grid.axes, attrs)

@@ -9,20 +9,13 @@ from jax import Array
 from rsbjax._autodiff import without_derivative
 from rsbjax._jax import frozen, is_concrete
 from rsbjax.errors import ConvergenceError
-from rsbjax.parisi.cut import Cut
 from rsbjax.parisi.fields import Fields
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import ParisiExpansion, ParisiTerm
+from rsbjax.parisi.term import ParisiTerm
 
 _ACCURACY = 1e-6
 
 Calculation = Callable[[ParisiTerm, Steps], Array]
-
-
-def solved(found: Cut) -> ParisiExpansion:
-    """The PDEs' solutions on the cut steps of a `ParisiTerm`."""
-    assert isinstance(found.expansion, ParisiExpansion)
-    return found.expansion
 
 
 def confirmed(fields: Fields, calculate: Calculation, valid: Array, arguments: Any) -> Array:

@@ -14,12 +14,12 @@ from rsbjax._jax import frozen, is_concrete
 from rsbjax._staged import stage
 from rsbjax.parisi.adjoint import evolve
 from rsbjax.parisi.cumulants import Part
-from rsbjax.parisi.cut import CUTS, Cut, cut
+from rsbjax.parisi.cut import CUTS, Cut, cut, solved
 from rsbjax.parisi.fields import Fields
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import ParisiTerm
 from rsbjax.parisi.top import top_part
-from rsbjax.toolkit.confirm import confirmed, solved
+from rsbjax.toolkit.confirm import confirmed
 
 MAX_ORDER = 8
 

@@ -11,7 +11,7 @@ from rsbjax._checks import Check, all_hold, enforce, real
 from rsbjax._jax import frozen
 from rsbjax._staged import stage
 from rsbjax.parisi.adjoint import extended
-from rsbjax.parisi.cut import Cut, cut, overlaps
+from rsbjax.parisi.cut import Cut, cut, overlaps, solved
 from rsbjax.parisi.density import Source, log_ratios
 from rsbjax.parisi.features import Features
 from rsbjax.parisi.fields import Fields
@@ -20,7 +20,7 @@ from rsbjax.parisi.kernel import make_kernel
 from rsbjax.parisi.level import LEAST_VARIANCE, schedule
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import ParisiTerm
-from rsbjax.toolkit.confirm import confirmed, solved
+from rsbjax.toolkit.confirm import confirmed
 
 Kind = Literal["f", "m"]
 
