@@ -1,5 +1,6 @@
 """Functions that are written for their derivatives: exact where they exist, and else NaN."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -62,6 +63,13 @@ def without_derivative(results: Tree, inputs: Any) -> Tree:
         return results
     zero = sum(_opaque(leaf) for leaf in traced)
     return jax.tree.map(lambda a: a + zero if eqx.is_inexact_array(a) else a, results)
+
+
+def two_derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array, Array]:
+    """Value, slope and curvature of a function that acts on each element."""
+    one = jnp.ones_like(x)
+    (value, slope), (_, bend) = jax.jvp(lambda x: jax.jvp(function, (x,), (one,)), (x,), (one,))
+    return value, slope, bend
 
 
 def expm1_over_x(x: Array) -> Array:

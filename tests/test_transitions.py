@@ -13,6 +13,7 @@ from rsbjax import HighTemperaturePerceptron as Hot
 from rsbjax.cli import main
 from rsbjax.plot.regions import PIXELS, painted
 from rsbjax.transitions.margins import Margin
+from rsbjax.transitions.probes import State
 from rsbjax.transitions.roots import find_root
 
 slow = pytest.mark.slow
@@ -67,7 +68,10 @@ def test_a_phase_that_is_not_there():
 @pytest.mark.parametrize("gamma", [135, 300, 3000])
 def test_a_plateau_narrower_than_a_step(gamma):
     """By Eq. 7.105 the plateau opens at kappa_1, whatever gamma is."""
-    assert [str(rsb.solve(Hot(gamma, kappa)).phase) for kappa in (2.04, 2.063)] == ["SG-I", "SG-IV"]
+    assert [str(rsb.solve(Hot(gamma, kappa)).phase) for kappa in (2.043, 2.047)] == [
+        "SG-I",
+        "SG-IV",
+    ]
 
 
 @slow
@@ -97,6 +101,30 @@ def test_finite_temperature_approaches_the_limit(line, gamma):
         for a in [gamma * T**2]
     ]
     assert 2 * found[1] - found[0] == pytest.approx(gamma, rel=1e-3)
+
+
+@slow
+@pytest.mark.parametrize("kappa", [2.2, 3.0])
+def test_the_onset_against_narrow_trial_steps(kappa):
+    """Differences of the replicon along a real step of that height, at T = 1 on the AT line."""
+    alpha = rsb.transition(rsb.Perceptron(1, kappa, 1), "AT", {"alpha": (50, 2000)}).value
+    state = State(rsb.solve(rsb.Perceptron(alpha, kappa, 1), rsb.RS()))
+    found, bends = state.landau(top=True), []
+    for width in 0.01, 0.02:
+        u = state.u * (1 - width * np.array([1, 0.5, 0]))
+        far, middle, near = state._probe(u, np.full(2, found.x), u[0])[0][1]
+        assert abs(far - near) < 30 * width**2
+        bends.append(4 * (far - 2 * middle + near) / width**2)
+    assert 2 * bends[0] - bends[1] == pytest.approx(found.bend, rel=0.02)
+
+
+@slow
+def test_the_plateau_at_zero_temperature():
+    assert [str(rsb.solve(rsb.Perceptron(a, 3.0)).phase) for a in (0.1001, 11, 16)] == [
+        "SG-I",
+        "SG-I",
+        "SG-IV",
+    ]
 
 
 @slow

@@ -13,8 +13,8 @@ import rsbjax as rsb
 HERE = Path(__file__).parent
 
 PLANES = {
-    0: {"alpha": np.geomspace(1.5, 300, 12), "T": np.linspace(0, 3, 7)},
-    2.2: {"alpha": np.geomspace(0.1, 1500, 13), "T": np.linspace(0, 3, 7)},
+    0: {"alpha": np.geomspace(1.5, 300, 16), "T": np.linspace(0, 3, 7)},
+    2.2: {"alpha": np.geomspace(0.1, 2000, 15), "T": np.linspace(0, 3, 7)},
     3: {"alpha": np.geomspace(0.05, 600, 13), "T": np.linspace(0, 0.8, 9)},
 }
 

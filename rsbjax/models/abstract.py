@@ -85,6 +85,10 @@ class AbstractModel(eqx.Module):
         """
 
     @abstractmethod
+    def replicon_growth(self, steps: Steps, node: Array, parisi: Array) -> Array:
+        """As `AbstractExpansion.growth`, which is `parisi`, but for the replicon dF/dq."""
+
+    @abstractmethod
     def second_variation(self, steps: Steps, rows: Array, columns: Array, parisi: Array) -> Array:
         """The objective's second derivative by m between two lists of nodes, given its term's."""
 

@@ -76,6 +76,9 @@ class AbstractPerceptron(AbstractModel):
     def replicon(self, steps: Steps, nodes: Array, parisi: Array) -> Array:
         return 1 - self.load * parisi * steps.delta[nodes[1:]].prod(0)
 
+    def replicon_growth(self, steps: Steps, node: Array, parisi: Array) -> Array:
+        return self.synapses.replicon_growth(steps, node) - self.load * parisi
+
     def second_variation(self, steps: Steps, rows: Array, columns: Array, parisi: Array) -> Array:
         lower = jnp.maximum(rows[:, None], columns)
         return self.synapses.second_variation(steps)[lower] + self.load * parisi

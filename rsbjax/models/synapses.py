@@ -19,6 +19,11 @@ class Spherical(eqx.Module):
         """Their share of F (Györgyi's Eq. 7.77) and of its derivative by q, at each node."""
         return steps.inverse_delta_squared(), steps.delta**-2
 
+    def replicon_growth(self, steps: Steps, node: Array) -> Array:
+        """Two derivatives of 1 / Delta^2 along a step, as coefficients of 1, m and m^2."""
+        delta = steps.delta[node]
+        return jnp.array([[0, 2 / delta**3, 0], [0, 0, 6 / delta**4]])
+
     def second_variation(self, steps: Steps) -> Array:
         """Eq. 7.60 for m, with each node as the lower of the two overlaps."""
         upper, lower = steps.delta[:-1], steps.delta[1:]

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from rsbjax._autodiff import two_derivatives
 
 MAX_BREAKPOINTS = 8
 
@@ -28,11 +29,7 @@ class Boundary(eqx.Module):
 
     def derivatives(self, y: Array) -> tuple[Array, Array, Array]:
         """Value, slope and curvature."""
-        one = jnp.ones_like(y)
-        (value, slope), (_, curvature) = jax.jvp(
-            lambda y: jax.jvp(self, (y,), (one,)), (y,), (one,)
-        )
-        return value, slope, curvature
+        return two_derivatives(self, y)
 
     def span(self, reach: float) -> Array:
         """The range of y that every grid covers."""

@@ -175,10 +175,10 @@ def differences(y: Array, values: Array) -> tuple[Array, Array]:
     return slope, curvature
 
 
-def derivative(grid: Grid, values: Array) -> Array:
+def derivative(grid: Grid, values: Array, reach: int = GHOSTS) -> Array:
     """The slope of `values`, by central differences in the map that makes the grid uniform."""
-    k = np.arange(1, GHOSTS + 1)
-    right = -np.cumprod((k - 1 - GHOSTS) / (k + GHOSTS)) / k
+    k = np.arange(1, reach + 1)
+    right = -np.cumprod((k - 1 - reach) / (k + reach)) / k
     weights = np.concatenate([-right[::-1], [0.0], right])
-    inner = jnp.correlate(values, jnp.asarray(weights)) / grid.weight[GHOSTS:-GHOSTS]
-    return jnp.pad(inner, GHOSTS, mode="edge")
+    inner = jnp.correlate(values, jnp.asarray(weights)) / grid.weight[reach:-reach]
+    return jnp.pad(inner, reach, mode="edge")

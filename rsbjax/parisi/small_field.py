@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from rsbjax._autodiff import displacement
+from rsbjax._autodiff import displacement, two_derivatives
 from rsbjax._integrate import gauss_legendre, tanh_sinh
 from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.distribution import AbstractDistribution, Gaussian
@@ -43,11 +43,7 @@ class _Table(NamedTuple):
 
     def profile(self, u: Array) -> Array:
         """`drop` and its first two derivatives, which are W' and -W''."""
-        u, one = lax.stop_gradient(u), jnp.ones_like(u)
-        (value, slope), (_, bend) = jax.jvp(
-            lambda u: jax.jvp(self.drop, (u,), (one,)), (u,), (one,)
-        )
-        return jnp.stack([value, slope, bend])
+        return jnp.stack(two_derivatives(self.drop, lax.stop_gradient(u)))
 
 
 def _tabulate(boundary: Boundary, resolution: Resolution) -> _Table:
@@ -79,6 +75,7 @@ def _term(profile: Array, steps: Steps) -> Array:
 class _Expansion(AbstractExpansion):
     data: Array
     u: Array
+    table: _Table
 
     def data_of(self, term: "SmallFieldTerm", T: Array) -> Array:
         return _tabulate(term.boundary, term.resolution).profile(self.u)
@@ -94,6 +91,13 @@ class _Expansion(AbstractExpansion):
 
     def squares(self) -> tuple[Array, Array]:
         return self.data[1], -self.data[2]
+
+    def growth(self, node: Array, rough: bool) -> Array:
+        table = self.table._replace(series=self.table.series.at[:, _DEGREE - 2 * rough :].set(0.0))
+        _, third, fourth = two_derivatives(
+            lambda u: two_derivatives(table.drop, u)[2], self.u[node, None]
+        )
+        return jnp.pad(jnp.stack([third, -fourth]), ((0, 0), (0, 2)))
 
     def replicons(self, nodes: Array) -> Array:
         return -self.data[2, nodes[0]]
@@ -117,7 +121,7 @@ class SmallFieldTerm(AbstractTerm):
         return _term(self._table.profile(steps.u), steps)
 
     def expand(self, steps: Steps, order: int) -> AbstractExpansion:
-        return _Expansion(self._table.profile(steps.u), steps.u)
+        return _Expansion(self._table.profile(steps.u), steps.u, self._table)
 
     def distribution(self, steps: Steps) -> AbstractDistribution:
         points = self.boundary.breakpoints

@@ -51,6 +51,14 @@ class AbstractExpansion(eqx.Module):
         """The means over P of the squares of the fields m and chi, at each node."""
 
     @abstractmethod
+    def growth(self, node: Array, rough: bool) -> Array:
+        """The first and second derivative by q of chi's mean square, along a step from a node.
+
+        Each is a row of coefficients of 1, m and m^2, where m is the step's height. If `rough`,
+        they come from a rule of lower order.
+        """
+
+    @abstractmethod
     def replicons(self, nodes: Array) -> Array:
         """Györgyi's Eq. 5.63 with chi for kappa, at the three rows of `nodes`."""
 
@@ -109,6 +117,9 @@ class ParisiExpansion(AbstractExpansion):
         fields = jnp.stack([levels.slope, levels.curvature.at[0].set(self.data.curvature)], axis=2)
         slopes, curvatures = adjoint.means(self.descent, self.ascent, fields**2).T
         return slopes, curvatures
+
+    def growth(self, node: Array, rough: bool) -> Array:
+        return variations.growth(self.descent, self.ascent, node, rough)
 
     def replicons(self, nodes: Array) -> Array:
         return variations.replicons(self.descent, self.ascent, nodes)

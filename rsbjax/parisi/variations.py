@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rsbjax.parisi.adjoint import Ascent, evolve
-from rsbjax.parisi.grid import Grid, derivative
+from rsbjax.parisi.grid import GHOSTS, Grid, derivative
 from rsbjax.parisi.pde import Descent
 
 
@@ -26,6 +26,15 @@ def replicons(descent: Descent, ascent: Ascent, nodes: Array) -> Array:
     products = jnp.where(first[:, None] == 0, descent.top.cumulants.curvature**2, left * right)
     means = (ascent.weights[first] * products).sum(1)
     return jnp.where((first == 0) & _shocked(descent), jnp.inf, means)
+
+
+def growth(descent: Descent, ascent: Ascent, node: Array, rough: bool) -> Array:
+    """By Ito's rule for chi along the SPDE's paths: see `AbstractExpansion.growth`."""
+    grid, chi = jax.tree.map(lambda a: a[node], (descent.levels.grid, descent.levels.curvature))
+    first = derivative(grid, chi, GHOSTS - rough)
+    second = derivative(grid, first, GHOSTS - rough)
+    rows = [[first**2, 2 * chi**3, 0 * chi], [second**2, 12 * chi * first**2, 6 * chi**4]]
+    return jnp.array(rows) @ ascent.weights[node]
 
 
 def second_variation(descent: Descent, ascent: Ascent, rows: Array, columns: Array) -> Array:

@@ -75,12 +75,12 @@ def second_order(local: AbstractExpansion, vary: Variation, variables: Array) ->
 
 def evaluate(
     model: AbstractModel, chart: Chart, coordinates: Array, resolution: Resolution
-) -> Evaluation:
+) -> tuple[Evaluation, AbstractExpansion]:
     """One pass of the PPDE down and of its adjoint, the SPDE, up."""
     steps = chart(coordinates)
     local = model.term(steps.satisfiable, resolution).expand(steps, 1)
     point = jnp.append(coordinates, 1.0)
-    return _first_order(local, lambda c: (model, local.data, chart(c)), point)[1][1]
+    return _first_order(local, lambda c: (model, local.data, chart(c)), point)[1][1], local
 
 
 def expand(model: AbstractModel, term: AbstractTerm, chart: Chart, coordinates: Array) -> Expansion:

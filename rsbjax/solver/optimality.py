@@ -19,6 +19,7 @@ from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps, make_steps
 from rsbjax.solver import objective
+from rsbjax.solver.onset import onset
 
 # Probes for each outer stretch, and for each of the widest steps between overlaps.
 _OUTER, _INNER, _WIDEST = 10, 5, 3
@@ -52,6 +53,8 @@ class Survey(NamedTuple):
     noise: Array
     doubt: Array
     """The error of `distant`, and so of G where it is interpolated."""
+    bend: Array
+    """The `Onset`'s at q_min: positive if x(q) begins with a plateau, however narrow."""
 
 
 def _fractions(count: int) -> np.ndarray:
@@ -155,7 +158,7 @@ def _probed(
         return steps._replace(m=steps.m + raised)
 
     variables = jnp.append(coordinates, jnp.zeros(order.size))
-    at = objective.evaluate(model, cut, variables, resolution)
+    at, local = objective.evaluate(model, cut, variables, resolution)
     # F vanishes at an overlap; its error there would swamp G nearby.
     stationary = at._replace(force=jnp.where(jnp.append(order < overlaps, False), 0.0, at.force))
     rise = at.gradient[coordinates.size :]
@@ -164,7 +167,8 @@ def _probed(
     gradient = at.gradient[: coordinates.size]
     own = at._replace(gradient=gradient, force=at.force[nodes], replicon=at.replicon[nodes])
     last, before = 1 - at.replicon[:2]
-    return Survey(own, *shape), last < jnp.minimum(before + 1e-9, 0.25)
+    bend = onset(model, local, cut(variables), nodes[steps.count - 1]).bend
+    return Survey(own, *shape, bend), last < jnp.minimum(before + 1e-9, 0.25)
 
 
 def survey(
@@ -191,4 +195,4 @@ def no_survey(coordinates: Array, overlaps: int) -> Survey:
     """A placeholder."""
     zero, nodes = jnp.zeros(()), jnp.zeros(overlaps + 1)
     at = objective.Evaluation(zero, zero, zero, jnp.zeros_like(coordinates), nodes, nodes)
-    return Survey(at, nodes, nodes, nodes, zero, zero, zero, zero)
+    return Survey(at, nodes, nodes, nodes, zero, zero, zero, zero, zero)

@@ -121,7 +121,7 @@ def refine(
 
     families = family.at(best.point, history.known - 1), family.at(previous, history.known - 2)
     chart, origin = partial(families[0].steps, model), jnp.zeros_like(start)
-    finer = objective.evaluate(model, chart, origin, search.resolution.finer())
+    finer = objective.evaluate(model, chart, origin, search.resolution.finer())[0]
     limit = extrapolation.sampled_steps(history)
     found = conclude(model, chart, best, finer, limit, tol)
     steps, smooth = distinct(chart(origin)), sizes[0] < sizes[-1]

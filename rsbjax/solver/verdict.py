@@ -7,13 +7,13 @@ from jax import Array
 
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.codes import Continuous
-from rsbjax.solver.maximise import NOISE
 from rsbjax.solver.optimality import Survey
 
-# Across an optimal step the replicon is nearly a cubic, whose curvature at the lower end changes
-# sign, as the slope of x(q) does, where it is 2 / 3 of that at the upper end; up to 0.70 for wide
-# steps. That borderline is SG-I, and all of kappa = 0 at high T lies on it, hence some room.
-_FLAT = 0.64
+# A bend at q_min below this is no plateau. All of kappa = 0 at high T lies on that borderline.
+_LEAST_BEND = 1e-3
+
+STEP_ERROR = 7.0
+"""That bend's error over the replicon that finite steps leave at q_min; up to 3.7 was seen."""
 
 
 class Verdict(NamedTuple):
@@ -62,11 +62,8 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     inner = (index > first) & (index <= last)
     bumps = jnp.where(inner, survey.peak, 0.0).max()
     plateau = (inner & (survey.trough < -10 * (bumps + survey.doubt))).any()
-    # A plateau may be narrower than the lowest step, whose replicons are then both negative.
-    # Noise in the objective leaves that step's height, and so their ratio, uncertain.
-    tilt = 12 * NOISE * survey.at.magnitude * steps.delta[bottom] * steps.u[bottom]
-    slack = error[bottom] + error[bottom - 1] + tilt / steps.variance[bottom - 1] ** 2
-    flat = replicon[bottom] - slack > _FLAT * replicon[bottom - 1]
+    # A plateau may be narrower than the lowest step.
+    flat = survey.bend > _LEAST_BEND + STEP_ERROR * jnp.abs(replicon[bottom])
     shape = jnp.select(
         [plateau | (first > 0) | (last < bottom - 1), flat | (last < bottom)],
         [Continuous.MIXED, Continuous.SG_IV],

@@ -53,9 +53,9 @@ def _range(grid: Grid, edge: Edge) -> tuple[str, list[float]]:
     return name, [float(grid.axes[name][end[edge.axis]]) for end in edge.ends]
 
 
-def _between(grid: Grid, edge: Edge, phases: list[str], tol: float) -> list[Crossing]:
+def _between(grid: Grid, edge: Edge, phases: list[str], tol: float) -> Iterator[Crossing]:
     """Every transition from the phase at one end to that at the other."""
-    (name, ends), model, crossings = _range(grid, edge), _model(grid, edge.start), []
+    (name, ends), model = _range(grid, edge), _model(grid, edge.start)
     while phases[0] != phases[1]:
         side = int(_rank(phases[1]) < _rank(phases[0]))
         # Where no margin tells the phases apart, the edge itself is all that is known.
@@ -69,9 +69,8 @@ def _between(grid: Grid, edge: Edge, phases: list[str], tol: float) -> list[Cros
                 if first == phases[side] and _rank(second) > _rank(first):
                     known = second not in ("unresolved", "none")
                     found = located if known else located._replace(kind=kind)
-        crossings.append(Crossing(edge, found, side == 0))
+        yield Crossing(edge, found, side == 0)
         phases[side], ends[side] = found.kind.split(" to ")[1], found.value
-    return crossings
 
 
 def _classified(grid: Grid, point: Index, tol: float) -> str:
@@ -96,14 +95,17 @@ def _edges(labels: np.ndarray, known: np.ndarray) -> Iterator[Edge]:
 
 def phase_crossings(grid: Grid, phases: np.ndarray, tol: float, run: Map) -> list[Crossing]:
     """The transitions between the `phases` of the grid's points. `run` maps over a list."""
-    phases, done = phases.astype(object), dict[tuple, list[Crossing] | None]()
+    phases, done = phases.astype(object), dict[tuple, tuple[list[Crossing], bool]]()
     doubtful = [tuple(map(int, point)) for point in np.argwhere(phases == "unresolved")]
 
-    def attempt(job: tuple) -> list[Crossing] | None:
+    def attempt(job: tuple) -> tuple[list[Crossing], bool]:
+        """What is found, and whether that leads all the way."""
+        found: list[Crossing] = []
         try:
-            return _between(grid, job[0], list(job[1:]), tol)
+            found.extend(_between(grid, job[0], list(job[1:]), tol))
         except NoCrossing:
-            return None
+            return found, False
+        return found, True
 
     classified: set[Index] = set()
     while True:
@@ -115,11 +117,11 @@ def phase_crossings(grid: Grid, phases: np.ndarray, tol: float, run: Map) -> lis
         new = [job for job in jobs if job not in done]
         done.update(zip(new, run(attempt, new), strict=True))
         # An edge without the root that its phases promise has an end very near a transition.
-        ends = {end for job in new if done[job] is None for end in job[0].ends}
+        ends = {end for job in new if not done[job][1] for end in job[0].ends}
         doubtful = sorted(ends - classified)
         if not doubtful:
             break
-    return [crossing for job in jobs for crossing in done[job] or []]
+    return [crossing for job in jobs for crossing in done[job][0]]
 
 
 def at_crossings(

@@ -12,7 +12,6 @@ from rsbjax.solver.codes import Continuous, Phase
 from rsbjax.solver.settings import DEFAULT_TOL
 from rsbjax.solver.solve import solve
 from rsbjax.sweeps.grid import checked_grid
-from rsbjax.transitions.landau import landau
 from rsbjax.transitions.margins import at_line, margin_of
 from rsbjax.transitions.probes import State
 from rsbjax.transitions.roots import NoCrossing, Root, find_root
@@ -83,7 +82,7 @@ def _described(edge: str, root: Root, line: _Line) -> tuple[str, bool, float, fl
     q0, q1 = float(solution.q_min), float(solution.q_ea)
     x = float(state.m[-1] * state.T) if state.m.size else np.nan
     if edge == "SG-IV":
-        x = landau(state, False, 5).x if 0 < state.u[-1] < 0.999 else x
+        x = state.landau(top=False).x if 0 < state.u[-1] < 0.999 else x
         return "SG-IV to SG-I", not root.jumps, q0, q0, x
 
     k, continuous = 0 if edge == "AT" else Phase.parse(edge), not root.jumps
@@ -91,7 +90,7 @@ def _described(edge: str, root: Root, line: _Line) -> tuple[str, bool, float, fl
         q0, q1 = sorted([q1 if state.T else q0, margin.distant])
         beyond, continuous, x = Phase.word(k + 1), False, float(state.T > 0)
     elif continuous and margin.overlap == 0 and state.u[0] > 0:
-        found = landau(state, True, 8)
+        found = state.landau(top=True)
         smooth = ("SG-I", "SG-IV", "mixed RSB")[min(k, 2)]
         beyond = Phase.word(k + 1) if found.bend > found.bend_error + 10 * margin.error else smooth
         x = x if k else found.x

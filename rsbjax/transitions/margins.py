@@ -11,7 +11,7 @@ from rsbjax.models.abstract import AbstractModel
 from rsbjax.solver.codes import Phase
 from rsbjax.solver.solution import Solution
 from rsbjax.solver.solve import solve
-from rsbjax.transitions.landau import landau
+from rsbjax.solver.verdict import STEP_ERROR
 from rsbjax.transitions.outlook import outlook
 from rsbjax.transitions.probes import State
 
@@ -49,7 +49,7 @@ def at_line(model: AbstractModel, tol: float) -> Margin:
     if not solution._has_state():
         return Margin(0.0, 0.0, solution)
     state = State(solution)
-    return Margin(state.overlaps().replicon[0], _errors(state)[0], solution)
+    return Margin(state.replicons()[0], _errors(state)[0], solution)
 
 
 def finite_steps(k: int, model: AbstractModel, tol: float) -> Margin:
@@ -62,10 +62,10 @@ def finite_steps(k: int, model: AbstractModel, tol: float) -> Margin:
         if solution.stable or state.T == 0:
             return Margin(1.0 if solution.stable else -1.0, 0.0, solution)
         # The last step is too narrow to be solved for, and its replicons are a twelfth of the bend.
-        bend = landau(state, True, 5).bend / 12
+        bend = state.landau(top=True).bend / 12
         return Margin(bend, abs(bend) / 2, solution)
 
-    replicons, errors = state.overlaps().replicon, _errors(state)
+    replicons, errors = state.replicons(), _errors(state)
     weakest = int(np.argmin(replicons))
     found = Margin(replicons[weakest], errors[weakest], solution, weakest)
     if found.value > -1:
@@ -82,28 +82,19 @@ def finite_steps(k: int, model: AbstractModel, tol: float) -> Margin:
     return found._replace(value=found.value / squared, error=found.error / squared)
 
 
-def _bottom(solution: Solution) -> tuple[float, float]:
-    state = State(solution)
-    if state.u[-1] == 0:
-        return -1.0, 0.0
-    replicon = state.overlaps().replicon[-1]
-    # There is no room for a trial step below q = 0, where the replicon alone has to decide.
-    if state.u[-1] > 0.999:
-        return replicon, _errors(state)[-1]
-    found = landau(state, False, 5)
-    return max(found.bend, replicon) if replicon > _PLAIN else found.bend, found.bend_error
-
-
 def plateau(model: AbstractModel, tol: float) -> Margin:
     """Positive where x(q) begins with a plateau, and negative where it rises from q_min on."""
     solution = solve(model, FullRSB(), tol=tol)
-    if not solution._has_state():
+    if not solution._has_state() or (state := State(solution)).u[-1] == 0:
         return Margin(-1.0, 0.0, solution)
-    value, error = _bottom(solution)
-    fewer = float(solution.convergence.steps[-2])
-    if int(solution.phase) < 0 and fewer > 0:
-        error += 3 * abs(value - _bottom(solve(model, KRSB(int(fewer)), tol=tol))[0])
-    return Margin(value, error, solution, int(solution.opf._steps.count) - 1)
+    replicons, bottom = state.replicons(), state.u.size - 1
+    # At q = 0 a plateau may have no height, and the replicon alone has to decide.
+    if state.u[-1] > 0.999:
+        ripple = max(-replicons[bottom - 1], 0.0) if bottom > 1 else 0.0
+        return Margin(replicons[-1], _errors(state)[-1] + ripple, solution, bottom)
+    found = state.landau(top=False)
+    value = max(found.bend, replicons[-1]) if replicons[-1] > _PLAIN else found.bend
+    return Margin(value, found.bend_error + STEP_ERROR * max(-replicons[-1], 0), solution, bottom)
 
 
 def margin_of(line: str) -> Callable[[AbstractModel, float], Margin]:

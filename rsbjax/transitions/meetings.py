@@ -7,7 +7,6 @@ import numpy as np
 
 from rsbjax.errors import ConvergenceError
 from rsbjax.models.abstract import AbstractModel
-from rsbjax.transitions.landau import landau
 from rsbjax.transitions.margins import at_line, finite_steps
 from rsbjax.transitions.probes import State
 
@@ -35,7 +34,7 @@ def meeting(
         margin = at_line(model_at(place), tol)
         if not State(margin.solution).u[0] > 0:
             raise ConvergenceError("The overlap is held at 1.")
-        found = landau(State(margin.solution), True, 10)
+        found = State(margin.solution).landau(top=True)
         other, doubt = found[2:] if kind == TRIPLE else (found.x - 1, found.x_error)
         errors = np.array([margin.error, doubt + 10 * margin.error])
         return np.array([margin.value, other]), errors, float(margin.solution.q_ea), found.x

@@ -14,10 +14,9 @@ from numpy.polynomial import Chebyshev
 
 from rsbjax.transitions.probes import State
 
-DEGREE = 24
-"""That of the series which stands for the replicon, and the number of nodes that it adds."""
-
-_NODES = (1 - np.cos(np.pi * np.arange(DEGREE + 1) / DEGREE)) / 2
+# That of the series which stands for the replicon, and the number of nodes that it adds.
+_DEGREE = 24
+_NODES = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 # How far to look in log(1 - q): at first, and if the interactions are not fading there.
 _REACH, _DEEP_REACH = 7.0, 22.0
@@ -37,12 +36,12 @@ class Outlook(NamedTuple):
     fading: bool
 
 
-def _scan(state: State, path: Path, m: float, reach: float) -> Outlook:
+def _scan(state: State, path: Path, reach: float) -> Outlook:
     from scipy.optimize import minimize_scalar
 
     nodes = reach * _NODES
-    found = state.beyond(path(nodes[1:])[0], m)
-    series = Chebyshev.fit(nodes, found.replicon, DEGREE)
+    found = state.beyond(path(nodes[1:])[0])
+    series = Chebyshev.fit(nodes, found.replicon, _DEGREE)
 
     def mean(curve: Chebyshev, end: float) -> float:
         t = end * (1 + _POINTS) / 2
@@ -62,7 +61,7 @@ def _scan(state: State, path: Path, m: float, reach: float) -> Outlook:
     t = reach * (1 + _POINTS) / 2
     weights = _WEIGHTS * path(t)[1] * reach / 2
     mismatch = abs(abs(weights @ series(t)) - abs(found.force[-1] - found.force[0])) / weights.sum()
-    error = 3 * (abs(mean(series.cutdeg(DEGREE - 4), least.x) - least.fun) + mismatch)
+    error = 3 * (abs(mean(series.cutdeg(_DEGREE - 4), least.x) - least.fun) + mismatch)
     return Outlook(least.fun, error, least.x, float(path(np.asarray(least.x))[0]), fading)
 
 
@@ -70,22 +69,22 @@ def outlook(state: State) -> Outlook:
     """Above the top overlap; or, where that is held at q = 1, below the bottom one."""
     if state.T == 0:
         root, delta = np.sqrt(state.u[-1]), state.eta + state.m @ np.diff(state.u)
-        m, reach = 0.0, (1 - root) * (1 - 1e-6)
+        reach = (1 - root) * (1 - 1e-6)
 
         def path(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return (root + t) ** 2, 2 * (root + t) / delta**2
 
     else:
-        m, reach = 1 / state.T, _REACH
+        reach = _REACH
 
         def path(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return state.u[0] * np.exp(-t), state.T**2 * np.exp(t) / state.u[0]
 
-    found = _scan(state, path, m, reach)
+    found = _scan(state, path, reach)
     if state.T > 0 and not found.fading and state.u[0] > 0.02:
         reach = _DEEP_REACH
-        deep = _scan(state, path, m, reach)
+        deep = _scan(state, path, reach)
         found = deep if deep.distance > _REACH else found
     if found.distance > 0:
-        return _scan(state, path, m, min(1.2 * found.distance + 0.2, reach))
+        return _scan(state, path, min(1.2 * found.distance + 0.2, reach))
     return found

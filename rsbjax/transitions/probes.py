@@ -1,4 +1,4 @@
-"""The replicon on a trial step that is added to a solution, above or below all of its overlaps."""
+"""A solution's replicon, at its overlaps and beyond them."""
 
 from typing import NamedTuple
 
@@ -11,10 +11,13 @@ from rsbjax._staged import stage
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import AbstractTerm
+from rsbjax.solver.onset import onset
 from rsbjax.solver.solution import Solution
 
-ROOM = 3
-"""Nodes that may be added beyond the length of a solution's arrays."""
+# Nodes that may be added beyond the length of a solution's arrays.
+_ROOM = 3
+# The least error of an onset.
+_FLOOR = 2e-8
 
 
 class Probe(NamedTuple):
@@ -23,13 +26,26 @@ class Probe(NamedTuple):
     force: np.ndarray
     replicon: np.ndarray
     """Delta^2 dF/dq."""
-    delta: np.ndarray
+
+
+class Landau(NamedTuple):
+    """An `Onset` with its errors."""
+
+    x: float
+    x_error: float
+    bend: float
+    bend_error: float
 
 
 @stage(heavy=True)
-def _at_nodes(model: AbstractModel, term: AbstractTerm, steps: Steps) -> Array:
-    force, replicon = model.stationarity(steps, *term.expand(steps, 1).squares())
-    return jnp.stack([force, replicon * steps.delta**2, steps.delta])
+def _at_nodes(
+    model: AbstractModel, term: AbstractTerm, steps: Steps, node: Array
+) -> tuple[Array, Array]:
+    local = term.expand(steps, 1)
+    force, replicon = model.stationarity(steps, *local.squares())
+    fine, rough = (jnp.stack(onset(model, local, steps, node, low)) for low in (False, True))
+    error = 3 * jnp.abs(fine - rough) + _FLOOR
+    return jnp.stack([force, replicon * steps.delta**2]), jnp.stack([fine, error], 1).ravel()
 
 
 class State:
@@ -41,28 +57,30 @@ class State:
         self.u, self.m = np.asarray(self._steps.u[:count]), np.asarray(self._steps.m[: count - 1])
         self.T, self.eta = float(self._steps.T), float(self._steps.eta)
 
-    def _probe(self, u: np.ndarray, m: np.ndarray, eta: float) -> np.ndarray:
-        size = self._steps.m.size + ROOM
+    def _probe(self, u: np.ndarray, m: np.ndarray, eta: float, node: int = 0) -> tuple:
+        size = self._steps.m.size + _ROOM
         u, count = np.pad(u, (0, size + 1 - u.size), constant_values=1.0), np.asarray(u.size)
         steps = self._steps._replace(
             u=u, m=np.pad(m, (0, size - m.size)), count=count, eta=np.asarray(eta)
         )
-        arguments = self.solution.model, self.solution._term(), jax.device_put(steps)
-        return np.asarray(_at_nodes(*arguments))[:, :count]
+        arguments = jax.device_put((steps, np.asarray(node)))
+        rows, landau = _at_nodes(self.solution.model, self.solution._term(), *arguments)
+        return np.asarray(rows)[:, :count], Landau(*landau.tolist())
 
-    def overlaps(self) -> Probe:
-        """At the overlaps themselves."""
-        return Probe(*self._probe(self.u, self.m, self.eta))
+    def replicons(self) -> np.ndarray:
+        """The scaled ones at the overlaps."""
+        return self._probe(self.u, self.m, self.eta)[0][1]
 
-    def beyond(self, u: np.ndarray, m: float) -> Probe:
-        """At the top or the bottom overlap, and then at `u`, which leads away from it.
+    def landau(self, top: bool) -> Landau:
+        """At the top overlap, or else at the bottom one."""
+        return self._probe(self.u, self.m, self.eta, 0 if top else self.u.size - 1)[1]
 
-        The step across them has the height `m`. With the height that is there already, 1 / T above
-        and 0 below, the state is unchanged.
-        """
-        heights = np.full(u.size, m)
+    def beyond(self, u: np.ndarray) -> Probe:
+        """At the top or the bottom overlap, and then at `u`, which leads away from it."""
         if u[0] > self.u[-1]:
-            found = self._probe(np.append(self.u, u), np.append(self.m, heights), self.eta)
+            found = self._probe(np.append(self.u, u), np.append(self.m, 0 * u), self.eta)[0]
             return Probe(*found[:, self.u.size - 1 :])
-        found = self._probe(np.append(u[::-1], self.u), np.append(heights, self.m), u[-1] / self.T)
-        return Probe(*found[:, u.size :: -1])
+        m = np.append(np.full(u.size, 1 / self.T), self.m)
+        return Probe(
+            *self._probe(np.append(u[::-1], self.u), m, u[-1] / self.T)[0][:, u.size :: -1]
+        )
