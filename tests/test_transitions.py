@@ -63,6 +63,8 @@ def test_a_phase_that_is_not_there():
     found = rsb.transition(Hot(1.0, 1.0), "1RSB", {"gamma": (40, 60)})
     assert found.kind == "RS to SG-I"
     assert_located(found.value, found.error, 48.4526479)
+    with pytest.raises(ValueError, match="does not meet"):
+        rsb.transition(Hot(60.0), "SG-IV", {"kappa": (1.0, 2.0)})
 
 
 @pytest.mark.parametrize("gamma", [135, 300, 3000])
@@ -212,6 +214,11 @@ def test_the_error_of_a_root_covers_noise_and_jumps(seed):
     assert abs(smooth.value - root) <= smooth.error < 100 * noise / slope**1.3 + 1e-8
     jump = find_root(lambda p: Margin(1.0 if p < root else -0.1, noise, None), (3.0, 0.5), "RS")
     assert abs(jump.value - root) <= jump.error < 1e-8 and jump.jumps and not smooth.jumps
+
+
+def test_a_root_may_lie_outside_a_range_that_is_all_in_doubt():
+    found = find_root(lambda p: Margin(1.5 - p, 3.0, None), (1.0, 2.1), "SG-IV")
+    assert found.value + found.error >= 4.5 and found.value - found.error <= -1.5
 
 
 def test_regions_end_on_their_curves():

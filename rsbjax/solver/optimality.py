@@ -167,8 +167,8 @@ def _probed(
     gradient = at.gradient[: coordinates.size]
     own = at._replace(gradient=gradient, force=at.force[nodes], replicon=at.replicon[nodes])
     last, before = 1 - at.replicon[:2]
-    bend = onset(model, local, cut(variables), nodes[steps.count - 1]).bend
-    return Survey(own, *shape, bend), last < jnp.minimum(before + 1e-9, 0.25)
+    shape += (onset(model, local, cut(variables), nodes[steps.count - 1]).bend,)
+    return Survey(own, *shape), last < jnp.minimum(before + 1e-9, 0.25)
 
 
 def survey(

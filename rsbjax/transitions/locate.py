@@ -108,6 +108,11 @@ def locate(
         return found
     root = find_root(lambda p: margin(line.at(p), tol), ends, edge)
     k, u = 0 if edge in ("AT", "SG-IV") else Phase.parse(edge), State(root.margin.solution).u
+    if edge == "SG-IV" and (u.size == 1 or int(root.margin.solution.phase) >= 0):
+        raise NoCrossing(
+            f"SG-IV does not meet SG-I between {ends[0]:g} and {ends[1]:g}: "
+            "choose ends that lie in those two phases."
+        )
     if k and (u.size <= k or (u[:-1] > (1 - _NARROW) * u[1:]).any()):
         # There may be no such phase here: then the one before it ends in another.
         with suppress(NoCrossing):

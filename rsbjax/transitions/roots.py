@@ -27,6 +27,19 @@ class Root(NamedTuple):
     """The end of the range at which the margin is negative."""
 
 
+def _reach(
+    points: np.ndarray, values: np.ndarray, errors: np.ndarray, best: int, side: int
+) -> float:
+    """How far the root may lie from `best`, by the chord to the nearest point of certain sign."""
+    others = np.arange(best + side, points.size if side > 0 else -1, side)
+    if not others.size:
+        return 0.0
+    other = np.append(others[abs(values[others]) > 3 * errors[others]], others[-1])[0]
+    doubt, rise = abs(values[best]) + errors[best], abs(values[other] - values[best])
+    least = max(rise - errors[other] - errors[best], rise / 2, 1e-300)
+    return abs(points[other] - points[best]) * doubt / least
+
+
 def find_root(margin: Callable[[float], Margin], ends: tuple[float, float], line: str) -> Root:
     """Brent's method between `ends`. `line` names the margin in an error."""
     from scipy.optimize import brentq
@@ -54,21 +67,12 @@ def find_root(margin: Callable[[float], Margin], ends: tuple[float, float], line
     points = np.array(sorted(seen))
     values, errors = np.array([seen[p][:2] for p in points]).T
     signs = np.sign([signed(p) for p in points])
-    change = np.flatnonzero(np.diff(signs))[0]
-    best = change + np.argmin(np.where(signs == 0, 0, abs(values))[change : change + 2])
-    # From each side, the way to zero along the chord to the nearest point whose sign is certain.
-    doubt, spans = abs(values[best]) + errors[best], []
-    for side in np.arange(best)[::-1], np.arange(best + 1, points.size):
-        clear = side[abs(values[side]) > 3 * errors[side]][:1]
-        for other in clear if clear.size else side[-1:]:
-            rise = abs(values[other] - values[best]) - errors[other] - errors[best]
-            if signs[other] != signs[best] and rise < 2 * doubt:
-                spans.append(abs(points[other] - points[best]))
-            elif rise > 2 * doubt:
-                spans.append(abs(points[other] - points[best]) * doubt / rise)
+    bracket = np.flatnonzero(np.diff(signs))[0] + np.arange(2)
+    best = bracket[np.argmin(abs(signs * values)[bracket])]
     jumps = signs[best] != 0 and abs(values[best]) > max(1e-5, 3 * errors[best])
     if jumps or failed and signs[best] != 0:
-        spans = [points[change + 1] - points[change]]
-    error = max(*spans, _CLOSEST * abs(points[best]), 0.0)
-    outside = ends[int(second < first)]
-    return Root(float(points[best]), float(error), seen[points[best]], bool(jumps), outside)
+        error = np.ptp(points[bracket])
+    else:
+        error = max(_reach(points, values, errors, best, side) for side in (-1, 1))
+    value, outside = float(points[best]), ends[int(second < first)]
+    return Root(value, max(float(error), _CLOSEST * abs(value)), seen[value], bool(jumps), outside)
