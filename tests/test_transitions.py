@@ -229,6 +229,17 @@ def test_regions_end_on_their_curves():
     np.testing.assert_allclose((image == "RS").mean(1), np.interp(y, *line.T[::-1]), atol=3e-3)
 
 
+def test_a_wedge_whose_chords_cross_stays_thin():
+    points = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], float)
+    first = np.array([[0.5, 0.0], [0.505, 0.3], [0.45, 1.0]])
+    second = np.array([[0.5, 0.0], [0.5, 0.6], [0.55, 1.0]])
+    curves = [(first, "RS", "1RSB"), (second, "1RSB", "SG-IV")]
+    image = painted(points, np.array(["RS", "RS", "SG-IV", "SG-IV"]), curves)
+    y = np.linspace(0, 1, PIXELS)
+    width = np.maximum(np.interp(y, *second.T[::-1]) - np.interp(y, *first.T[::-1]), 0)
+    np.testing.assert_allclose((image == "1RSB").mean(1), width, atol=5e-3)
+
+
 @pytest.mark.parametrize(
     ("line", "along", "cause"),
     [

@@ -1,12 +1,13 @@
 """The phase of every pixel, with edges that follow the traced boundaries."""
 
 from collections.abc import Iterable
+from itertools import permutations
 
 import numpy as np
 
 PIXELS = 500
 
-_OFFSET, _SPACING = 1e-4, 1e-3
+_OFFSET, _SPACING, _NEAR = 1e-4, 1e-3, 0.03
 
 
 def _banks(path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,6 +24,29 @@ def _banks(path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(left), np.concatenate(right)
 
 
+def _seeds(curves: Iterable[tuple[np.ndarray, str, str]]) -> tuple[list, list]:
+    """The banks of each curve, and their phases."""
+    from scipy.spatial import KDTree
+
+    seeds, given = [], []
+    for path, *sides in curves:
+        left, right = _banks(path)
+        if len(left):
+            seeds.append(np.stack([left, right], axis=1).reshape(-1, 2))
+            given.append(np.tile(np.array(sides, object), len(left)))
+    # The chords that bound a thin wedge may cross. Beyond the other one the wedge has closed.
+    names = [own.copy() for own in given]
+    for a, b in permutations(range(len(seeds)), 2):
+        distance, nearest = KDTree(seeds[b]).query(seeds[a])
+        alongside = (distance < _NEAR) & (nearest > 1) & (nearest < len(seeds[b]) - 2)
+        beyond = alongside & (given[a] == given[b][nearest ^ 1])
+        names[a][beyond] = given[b][nearest[beyond]]
+    # That cannot be told at the very ends.
+    inner = [slice(4, -4) if len(own) > 8 else slice(None) for own in names]
+    kept = [(a[part], b[part].astype(str)) for a, b, part in zip(seeds, names, inner, strict=True)]
+    return [a for a, _ in kept], [b for _, b in kept]
+
+
 def painted(
     points: np.ndarray, phases: np.ndarray, curves: Iterable[tuple[np.ndarray, str, str]]
 ) -> np.ndarray:
@@ -32,12 +56,8 @@ def painted(
     """
     from scipy.spatial import KDTree
 
-    seeds, names = [], []
-    for path, *sides in curves:
-        for bank, name in zip(_banks(path), sides, strict=True):
-            seeds.append(bank)
-            names.append(np.full(len(bank), name))
-    if sum(map(len, seeds)):
+    seeds, names = _seeds(curves)
+    if seeds:
         # Between a curve's points its chord may pass on the wrong side of a point of the sweep.
         cell = max(np.diff(np.unique(column)).max() for column in points.T)
         far = KDTree(np.concatenate(seeds)).query(points)[0] > cell * np.where(
