@@ -7,9 +7,12 @@ from rsbjax.ansatz.abstract import AbstractAnsatz
 from rsbjax.ansatz.smooth import PiecewiseLinear, Polynomial
 from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
 from rsbjax.errors import ConvergenceError
+from rsbjax.models.discrete import Discrete, Ising
 from rsbjax.models.high_temperature import HighTemperaturePerceptron
 from rsbjax.models.perceptron import Perceptron
 from rsbjax.models.potentials import Gap, Potential, Power, ReversedWedge, Window
+from rsbjax.models.prior import Prior
+from rsbjax.models.spin_glass import SK, AbstractSpinGlass, SpinGlass
 from rsbjax.models.synapses import Spherical
 from rsbjax.parisi.fields import Fields, ppde, spde
 from rsbjax.parisi.opf import StepOPF
@@ -27,21 +30,27 @@ jax.config.update("jax_enable_x64", True)
 __all__ = [
     "KRSB",
     "RS",
+    "SK",
     "AbstractAnsatz",
+    "AbstractSpinGlass",
     "ConvergenceError",
+    "Discrete",
     "Fields",
     "Fit",
     "FullRSB",
     "Gap",
     "HighTemperaturePerceptron",
+    "Ising",
     "Perceptron",
     "PiecewiseLinear",
     "Polynomial",
     "Potential",
     "Power",
+    "Prior",
     "ReversedWedge",
     "Solution",
     "Spherical",
+    "SpinGlass",
     "StepOPF",
     "Transition",
     "Window",

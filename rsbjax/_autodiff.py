@@ -30,6 +30,11 @@ def displacement(x: Array) -> Array:
     return x - lax.stop_gradient(x) + _remainder(2, x)
 
 
+def first_order_only(x: Array) -> Array:
+    """`x`, with NaN as its second derivative."""
+    return x + _remainder(1, x)
+
+
 def undefined_where(mask: Array, tangent: Array, zero: Array | float = 0.0) -> Array:
     """For derivative rules: `tangent`, but NaN where `mask` holds and it is not zero.
 

@@ -46,6 +46,13 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
     return lax.platform_dependent(matrix, cpu=in_turn, default=together)
 
 
+def pseudo_inverse(matrix: Array, least: Array | float) -> Array:
+    """The inverse of a symmetric constant, which fades out for eigenvalues below `least`."""
+    finite = jnp.isfinite(matrix).all()
+    values, axes = eigh(jnp.where(finite, matrix, 0.0))
+    return jnp.where(finite, axes * (values / (values**2 + least**2)) @ axes.T, jnp.nan)
+
+
 def when(condition: Array, action: Callable[[Tree], Tree], state: Tree) -> Tree:
     """`action(state)` if `condition` holds, else `state`; free if it fails for a whole batch."""
     return lax.cond(

@@ -32,7 +32,7 @@ def sample(
     opf = ansatz.opf(params, model, steps)
     if not isinstance(opf, StepOPF):
         raise ValueError(f"An ansatz's opf must return a StepOPF, not {type(opf).__name__}.")
-    found, checks = to_steps(opf, model.T)
+    found, checks = to_steps(opf, model.T, model.room())
     return found, checks + model.admits(found.satisfiable)
 
 

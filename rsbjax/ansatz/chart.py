@@ -2,7 +2,8 @@
 
 With the overlaps counted from q_min upwards, a vector holds log eta, then logit(1 - q_min) and its
 decrements, then log c of the lowest step and its increments, where m = c / (1 + T c). Decrements
-and increments pass through a softplus, so every vector is a monotone OPF with x < 1.
+and increments pass through a softplus, so every vector is a monotone OPF with x < 1. Last comes
+the logarithm of the self-overlap. Where a state may freeze, the first coordinate sets its own T.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.steps import Steps, make_steps
 
 _TINY = 1e-14
@@ -18,53 +20,92 @@ _LEAST_GAP = 1e-9
 
 
 class Frame(NamedTuple):
-    """What coordinates leave open; the fields are those of `Steps`."""
+    """What coordinates leave open; the first four fields are those of `Steps`."""
 
     count: Array  # type: ignore[assignment]
     T: Array
     satisfiable: Array
+    norm: Array
+    varied: Array
+    """Whether the self-overlap is a coordinate."""
+    freezes: Array
+    """Whether the steps may have a higher T than this; if satisfiable, no negative entropy."""
+    monotone: Array
+
+    @property
+    def heated(self) -> Array:
+        return self.freezes & ~self.satisfiable
+
+    @property
+    def pinned(self) -> Array:
+        return (self.T == 0) & ~self.freezes
 
 
 def frame_of(steps: Steps) -> Frame:
-    return Frame(steps.count, steps.T, steps.satisfiable)
+    """The one in which only the shape of these steps is free."""
+    no = jnp.array(False)
+    return Frame(steps.count, steps.T, steps.satisfiable, steps.norm, no, no, ~no)
+
+
+def framed(steps: Steps, model: AbstractModel, may_freeze: Array) -> Frame:
+    """The one in which all is free that the model leaves open."""
+    room, T = model.room(), jnp.where(steps.satisfiable, 1.0, model.T)
+    freedom = room.norm, room.varied, room.freezes & may_freeze, jnp.array(True)
+    return Frame(steps.count, T, steps.satisfiable, *freedom)
 
 
 def in_use(frame: Frame, overlaps: int) -> Array:
     """Which coordinates matter."""
-    pinned, index = frame.T == 0, jnp.arange(overlaps)
-    return jnp.concatenate([pinned[None], index < frame.count - pinned, index[1:] < frame.count])
+    pinned, index = frame.pinned, jnp.arange(overlaps)
+    steps = index < frame.count - pinned, index[1:] < frame.count
+    return jnp.concatenate([(pinned | frame.heated)[None], *steps, frame.varied[None]])
 
 
-def _accumulate(coordinates: Array, sign: int) -> Array:
-    return jnp.cumsum(jnp.append(coordinates[:1], sign * jax.nn.softplus(coordinates[1:])))
+def _accumulate(coordinates: Array, sign: int, monotone: Array | bool = True) -> Array:
+    changes = jnp.where(monotone, jax.nn.softplus(coordinates[1:]), coordinates[1:])
+    return jnp.cumsum(jnp.append(coordinates[:1], sign * changes))
 
 
-def _differences(values: Array, sign: int) -> Array:
-    gaps = jnp.maximum(sign * jnp.diff(values), _LEAST_GAP)
-    return jnp.append(values[:1], gaps + jnp.log(-jnp.expm1(-gaps)))
+def _differences(values: Array, sign: int, monotone: Array | bool = True) -> Array:
+    changes = sign * jnp.diff(values)
+    gaps = jnp.maximum(changes, _LEAST_GAP)
+    return jnp.append(values[:1], jnp.where(monotone, gaps + jnp.log(-jnp.expm1(-gaps)), changes))
+
+
+def _temperature_and_norm(coordinates: Array, frame: Frame) -> tuple[Array, Array]:
+    # A state that is not frozen is the regular point 0.
+    heat = jnp.where(frame.heated, coordinates[0], 0.0)
+    T = jnp.where(frame.heated & (frame.T == 0), jnp.exp(heat), frame.T * jnp.cosh(heat))
+    return T, jnp.where(frame.varied, jnp.exp(coordinates[-1]), frame.norm)
 
 
 def steps_at(coordinates: Array, frame: Frame) -> Steps:
     """The step function at these coordinates."""
-    overlaps, (count, T, satisfiable) = coordinates.size // 2, frame
-    index, pinned = jnp.arange(overlaps), T == 0
-    rank = jnp.maximum(count - 1 - index, 0)
+    overlaps, (T, norm) = coordinates.size // 2, _temperature_and_norm(coordinates, frame)
+    index, pinned = jnp.arange(overlaps), frame.pinned
+    rank = jnp.maximum(frame.count - 1 - index, 0)
     logits = _accumulate(coordinates[1 : overlaps + 1], -1)
     u = jnp.where(pinned & (index == 0), 0.0, jax.nn.sigmoid(logits[rank]))
-    m = 1 / (jnp.exp(-_accumulate(coordinates[overlaps + 1 :], 1)[rank[1:]]) + T)
+    log_c = _accumulate(coordinates[overlaps + 1 : -1], 1, frame.monotone)[rank[1:]]
     eta = jnp.where(pinned, jnp.exp(coordinates[0]), u[0] / jnp.where(pinned, 1.0, T))
-    return make_steps(u, m, count, eta, T, satisfiable)
+    return make_steps(u, 1 / (jnp.exp(-log_c) + T), frame.count, eta, T, frame.satisfiable, norm)
 
 
-def coordinates_of(steps: Steps) -> Array:
+def coordinates_of(steps: Steps, frame: Frame) -> Array:
     """The inverse of `steps_at`; steps that touch the edge of the domain are moved inside."""
     overlaps = steps.m.size
     rank = jnp.maximum(steps.count - 1 - jnp.arange(overlaps), 0)
     u = jnp.clip(steps.u[rank], 1e-300, 1 - _TINY)
     m = jnp.maximum(steps.m[rank[1:]], _TINY)
     log_c = jnp.log(m / jnp.maximum(1 - steps.T * m, _TINY))
-    parts = jnp.log(steps.eta)[None], _differences(jnp.log(u / (1 - u)), -1), _differences(log_c, 1)
-    return jnp.where(in_use(frame_of(steps), overlaps), jnp.concatenate(parts), 0.0)
+    heat = jnp.where(frame.T == 0, jnp.log(steps.T), jnp.arccosh(jnp.maximum(steps.T / frame.T, 1)))
+    parts = [
+        jnp.where(frame.heated, heat, jnp.log(steps.eta))[None],
+        _differences(jnp.log(u / (1 - u)), -1),
+        _differences(log_c, 1, frame.monotone),
+        jnp.log(steps.norm)[None],
+    ]
+    return jnp.where(in_use(frame, overlaps), jnp.concatenate(parts), 0.0)
 
 
 def along_power_laws(coordinates: Array, frame: Frame, shift: Array) -> Steps:
@@ -77,11 +118,13 @@ def along_power_laws(coordinates: Array, frame: Frame, shift: Array) -> Steps:
 
     def nodes(coordinates: Array) -> tuple[Array, Array]:
         steps = steps_at(coordinates, frame)
-        both = jnp.stack([steps.u[:-1], steps.delta[:-1]])
+        both = jnp.stack([steps.u[:-1], steps.delta[:-1] * jnp.where(frame.pinned, 1.0, steps.T)])
         return jnp.log(jnp.where(both > 0, both, 1.0)), both
 
     rates, start = jax.jacfwd(nodes, has_aux=True)(coordinates)
     u, delta = start * jnp.exp(rates @ shift)
+    T, norm = _temperature_and_norm(coordinates + shift, frame)
+    delta /= jnp.where(frame.pinned, 1.0, T)
     inner = jnp.arange(u.size - 1) < frame.count - 1
     m = jnp.diff(delta) / jnp.where(inner, jnp.diff(u), 1.0)
-    return make_steps(u, m, frame.count, delta[0], frame.T, frame.satisfiable)
+    return make_steps(u, m, frame.count, delta[0], T, frame.satisfiable, norm)

@@ -8,10 +8,13 @@ from jax import Array
 from rsbjax._interpolate import interpolate
 from rsbjax.parisi.steps import Steps, make_steps
 
+# A guess of eta just beyond capacity, and of the temperature at which a state freezes there.
+_FIRST_ETA, _FIRST_FROST = 30.0, 0.1
+
 
 def _with(steps: Steps, u: Array, m: Array, count: Array, eta: Array) -> Steps:
     eta = jnp.where(steps.pinned, eta, u[0] / jnp.where(steps.pinned, 1.0, steps.T))
-    return make_steps(u[: steps.m.size], m, count, eta, steps.T, steps.satisfiable)
+    return make_steps(u[: steps.m.size], m, count, eta, steps.T, steps.satisfiable, steps.norm)
 
 
 def _insert(values: Array, position: Array, value: Array) -> Array:
@@ -24,10 +27,12 @@ def _m_above(steps: Steps, overlap: Array) -> Array:
     return jnp.where(overlap == 0, 1 / steps.T, steps.m[overlap - 1])
 
 
-def replica_symmetric(overlaps: int, eta: Array, T: Array, satisfiable: Array) -> Steps:
+def replica_symmetric(
+    overlaps: int, eta: Array, T: Array, satisfiable: Array, norm: Array
+) -> Steps:
     """A single overlap."""
     u = jnp.full(overlaps, T * eta)
-    return make_steps(u, jnp.zeros(overlaps), jnp.asarray(1), eta, T, satisfiable)
+    return make_steps(u, jnp.zeros(overlaps), jnp.asarray(1), eta, T, satisfiable, norm)
 
 
 def split(steps: Steps, overlap: Array, upper: Array, lower: Array, strength: Array) -> Steps:
@@ -111,8 +116,9 @@ def at_temperature(steps: Steps, T: Array) -> Steps:
     return _with(steps._replace(T=T), u, m, steps.count, steps.eta)
 
 
-def unsatisfiable(steps: Steps, eta: float = 30.0) -> Steps:
-    """The state just beyond capacity that a satisfiable one with a vanishing volume approaches."""
-    cold = steps._replace(T=jnp.zeros(()), satisfiable=jnp.array(False))
-    u = steps.u.at[0].set(0.0)
-    return _with(cold, u, steps.m * eta / steps.eta, steps.count, jnp.asarray(eta))
+def unsatisfiable(steps: Steps, freezes: Array) -> Steps:
+    """The state just beyond capacity that a satisfiable one approaches as its entropy runs out."""
+    T = jnp.where(freezes, _FIRST_FROST, 0.0)
+    eta = jnp.where(freezes, steps.eta / _FIRST_FROST, _FIRST_ETA)
+    cold = steps._replace(T=T, satisfiable=jnp.array(False))
+    return _with(cold, steps.u.at[0].set(T * eta), steps.m * eta / steps.eta, steps.count, eta)

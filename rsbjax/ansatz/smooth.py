@@ -88,7 +88,8 @@ class AbstractSmooth(AbstractAnsatz):
         areas = np.diff(self.integrals(s), axis=0) @ coefficients
         m = areas / (np.diff(s) * (u_top + (1 - u_top) * (s[1:] + s[:-1])))
         u, count = depth(u_top, u_max, s), jnp.asarray(steps + 1)
-        return from_steps(make_steps(u, m, count, eta, T, params.satisfiable), steps + 1)
+        found = make_steps(u, m, count, eta, T, params.satisfiable, model.room().norm)
+        return from_steps(found, steps + 1)
 
 
 class Polynomial(AbstractSmooth):

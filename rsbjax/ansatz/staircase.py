@@ -18,12 +18,12 @@ MAX_K = 64
 
 def typical(model: AbstractModel, overlaps: int) -> Steps:
     """A step function of the usual size and shape, in the model's replica-symmetric regime."""
-    T, satisfiable = regime(model)
+    (T, satisfiable), norm = regime(model), model.room().norm
     eta = 0.4 / (1 + T)
     rise = jnp.linspace(0.0, 1.0, overlaps) ** 3
     u = T * eta + 0.25 * (1 - T * eta) * rise
     c = 1.2 / jnp.sqrt((u[1:] + u[:-1]) / 2)
-    return make_steps(u, c / (1 + T * c), jnp.asarray(overlaps), eta, T, satisfiable)
+    return make_steps(u, c / (1 + T * c), jnp.asarray(overlaps), eta, T, satisfiable, norm)
 
 
 class Staircase(NamedTuple):
@@ -40,11 +40,12 @@ class AbstractStaircase(AbstractAnsatz):
 
     def init(self, model: AbstractModel) -> Staircase:
         steps = typical(model, self.k + 1)
-        return Staircase(chart.coordinates_of(steps), steps.satisfiable)
+        return Staircase(chart.coordinates_of(steps, chart.frame_of(steps)), steps.satisfiable)
 
     def opf(self, params: Staircase, model: AbstractModel, steps: int) -> StepOPF:
         T = jnp.where(params.satisfiable, 1.0, model.T)
-        frame = chart.Frame(jnp.asarray(self.k + 1), T, params.satisfiable)
+        frame = chart.frame_of(typical(model, self.k + 1))
+        frame = frame._replace(T=T, satisfiable=params.satisfiable)
         return from_steps(chart.steps_at(params.coordinates, frame), self.k + 1)
 
 

@@ -1,6 +1,7 @@
 """What the solver asks of a model."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import equinox as eqx
@@ -8,9 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from rsbjax._checks import Check, require_float64, with_array_leaves
+from rsbjax.functionals.abstract import AbstractFunctional
 from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.room import Room
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractTerm
 
 
 class Observables(NamedTuple):
@@ -37,11 +39,6 @@ class AbstractModel(eqx.Module):
         @property
         def T(self) -> Array: ...
 
-    @property
-    @abstractmethod
-    def load(self) -> Array:
-        """The factor on the term in the objective."""
-
     @abstractmethod
     def checks(self) -> list[Check]:
         """The conditions on the parameters."""
@@ -51,58 +48,61 @@ class AbstractModel(eqx.Module):
         """The parameters and conventions, for the head of a printed solution."""
 
     @abstractmethod
-    def overload(self) -> Array:
-        """Positive where the RS state is unsatisfiable at T = 0, and zero at its capacity."""
-
-    @abstractmethod
-    def symmetric_at_capacity(self) -> Array:
-        """Whether replica symmetry holds up to the capacity, as in a convex problem."""
-
-    @abstractmethod
-    def term(self, satisfiable: Array, resolution: Resolution) -> AbstractTerm:
-        """The part of the objective that is not in closed form."""
-
-    @abstractmethod
-    def admits(self, satisfiable: Array) -> list[Check]:
-        """The conditions under which `term` stands for the model."""
-
-    @abstractmethod
-    def terms(self, steps: Steps, parisi: Array) -> Array:
-        """The summands of the objective, given the value of its term."""
-
-    @abstractmethod
-    def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
-        """At each node F, twice the objective's derivative by m, and the replicon dF/dq.
-
-        `slopes` and `curvatures` are the means over P of the squares of the fields m and chi.
-        """
-
-    @abstractmethod
-    def replicon(self, steps: Steps, nodes: Array, parisi: Array) -> Array:
-        """The replicon at the three rows of `nodes`, scaled as 1 without interactions.
-
-        `parisi` is the term's own there.
-        """
-
-    @abstractmethod
-    def replicon_growth(self, steps: Steps, node: Array, parisi: Array) -> Array:
-        """As `AbstractExpansion.growth`, which is `parisi`, but for the replicon dF/dq."""
-
-    @abstractmethod
-    def second_variation(self, steps: Steps, rows: Array, columns: Array, parisi: Array) -> Array:
-        """The objective's second derivative by m between two lists of nodes, given its term's."""
+    def functional(self, satisfiable: Array, resolution: Resolution) -> AbstractFunctional:
+        """The objective, on this discretisation."""
 
     @abstractmethod
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
-        """The state's numbers; `response` is the derivative by the potential's strength."""
+        """The state's numbers; `response` is the derivative by a factor on the energy."""
+
+    def room(self) -> Room:
+        """What is open besides the shape of x(q)."""
+        return Room.fixed()
+
+    def guess(self, T: Array, low: Array) -> tuple[Array, Array]:
+        """eta over the self-overlap, and the latter, of an RS start with a high or a `low` q."""
+        room = self.room()
+        return room.spread * jnp.where(low, 0.9 / T, 1 / (1 + 2 * T)), room.norm
+
+    def restraint(self, steps: Steps) -> Array:
+        """A curvature in the self-overlap's logarithm that makes f convex in it near these steps."""
+        return jnp.zeros(())
+
+    @property
+    def varies_norm(self) -> bool:
+        """Whether the solver may have to vary the self-overlap."""
+        return False
+
+    def packed(self) -> "AbstractModel":
+        """The same model, in a form whose compiled solver serves more models."""
+        return self
+
+    def overload(self) -> Array:
+        """Positive where the RS state is unsatisfiable at T = 0, and zero at its capacity."""
+        return jnp.ones(())
+
+    def symmetric_at_capacity(self) -> Array:
+        """Whether replica symmetry holds up to the capacity, as in a convex problem."""
+        return jnp.array(False)
+
+    def admits(self, satisfiable: Array) -> list[Check]:
+        """The conditions under which `functional` stands for the model."""
+        return []
 
     def magnitude(self, steps: Steps, terms: Array) -> Array:
         """What the numerical noise in the objective is proportional to, given its summands."""
         return jnp.abs(terms).sum() + steps.T / 10
 
-    @abstractmethod
     def scale(self, objective: Array, satisfiable: Array) -> Array:
         """What a tolerance on the objective is relative to."""
+        return jnp.maximum(1.0, jnp.abs(objective))
+
+
+def single_numbers(parameters: Mapping[str, object]) -> None:
+    """Raise if one of these is a batch."""
+    for name, value in parameters.items():
+        if eqx.is_array(value) and jnp.ndim(value):  # type: ignore[arg-type]
+            raise ValueError(f"{name} must be a single number: use jax.vmap for several.")
 
 
 def prepared(model: AbstractModel) -> AbstractModel:

@@ -5,6 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rsbjax._checks import Check, real
+from rsbjax.functionals.sphere import OnSphere
 from rsbjax.models.perceptron import AbstractPerceptron
 from rsbjax.models.potentials import AbstractPotential, Power
 from rsbjax.models.synapses import Spherical
@@ -57,17 +58,5 @@ class HighTemperaturePerceptron(AbstractPerceptron):
             "Free energy phi_1 and entropy s_0 per synapse, energy eps_1 per pattern"
         )
 
-    def overload(self) -> Array:
-        return jnp.ones(())
-
-    def symmetric_at_capacity(self) -> Array:
-        return jnp.array(False)
-
-    def term(self, satisfiable: Array, resolution: Resolution) -> SmallFieldTerm:
-        return SmallFieldTerm(self._boundary(jnp.array(False)), resolution)
-
-    def admits(self, satisfiable: Array) -> list[Check]:
-        return []
-
-    def scale(self, objective: Array, satisfiable: Array) -> Array:
-        return jnp.maximum(1.0, jnp.abs(objective))
+    def functional(self, satisfiable: Array, resolution: Resolution) -> OnSphere:
+        return OnSphere(SmallFieldTerm(self._boundary(jnp.array(False)), resolution), self.gamma)

@@ -15,13 +15,18 @@ from jax.typing import ArrayLike
 from rsbjax._checks import Check, enforce, real
 from rsbjax._integrate import gauss_legendre
 from rsbjax._jax import frozen
-from rsbjax.models.abstract import AbstractModel, Observables
+from rsbjax.functionals.abstract import AbstractFunctional
+from rsbjax.models.abstract import AbstractModel, Observables, single_numbers
 from rsbjax.models.potentials import AbstractPotential, Power, pieces
-from rsbjax.models.synapses import Spherical
+from rsbjax.models.synapses import AbstractMeasure, Spherical
 from rsbjax.parisi.boundary import WALL, Boundary
 from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.room import Room
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import ParisiTerm
+
+# Closer than this to the self-overlap, the overlap of discrete synapses no longer fixes q-hat.
+_CLOSEST = 1e-7
 
 
 def _cost(
@@ -40,7 +45,12 @@ class AbstractPerceptron(AbstractModel):
     if TYPE_CHECKING:
 
         @property
-        def synapses(self) -> Spherical: ...
+        def synapses(self) -> AbstractMeasure: ...
+
+    @property
+    @abstractmethod
+    def load(self) -> Array:
+        """The factor on the potential's term."""
 
     @abstractmethod
     def _ranges(self) -> list[Check]:
@@ -51,51 +61,39 @@ class AbstractPerceptron(AbstractModel):
             raise ValueError(
                 f"potential must be one such as Power(b) or Potential(fn), not {self.potential!r}."
             )
-        if not isinstance(self.synapses, Spherical):
-            raise ValueError(f"synapses must be Spherical(), not {self.synapses!r}.")
+        if not isinstance(self.synapses, AbstractMeasure):
+            raise ValueError(
+                f"synapses must be such as Spherical() or Ising(), not {self.synapses!r}."
+            )
         enforce(self._ranges() + self.potential.ranges(self.kappa))
 
     def checks(self) -> list[Check]:
-        for name, value in vars(self).items():
-            if eqx.is_array(value) and value.ndim:
-                raise ValueError(f"{name} must be a single number: use jax.vmap for several.")
-        return self._ranges() + self.potential.checks(self.kappa)
+        single_numbers(vars(self))
+        return self._ranges() + self.potential.checks(self.kappa) + self.synapses.checks()
 
     def _boundary(self, satisfiable: Array) -> Boundary:
         allowed = self.potential.floor(self.kappa)[1]
         value = Partial(_cost, self.potential, self.kappa, satisfiable, allowed)
         return Boundary(value, self.potential.points(self.kappa), self.potential.smooth_bend)
 
-    def terms(self, steps: Steps, parisi: Array) -> Array:
-        return jnp.append(self.synapses.terms(steps), self.load * parisi)
-
-    def stationarity(self, steps: Steps, slopes: Array, curvatures: Array) -> tuple[Array, Array]:
-        force, replicon = self.synapses.stationarity(steps)
-        return force - self.load * slopes, replicon - self.load * curvatures
-
-    def replicon(self, steps: Steps, nodes: Array, parisi: Array) -> Array:
-        return 1 - self.load * parisi * steps.delta[nodes[1:]].prod(0)
-
-    def replicon_growth(self, steps: Steps, node: Array, parisi: Array) -> Array:
-        return self.synapses.replicon_growth(steps, node) - self.load * parisi
-
-    def second_variation(self, steps: Steps, rows: Array, columns: Array, parisi: Array) -> Array:
-        lower = jnp.maximum(rows[:, None], columns)
-        return self.synapses.second_variation(steps)[lower] + self.load * parisi
-
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
         satisfiable, least = steps.satisfiable, self.potential.floor(self.kappa)[0]
-        thermal = (response - objective) / jnp.where(steps.pinned, 1.0, steps.T)
-        # At T = 0 the two agree at a maximum, and the objective is the more accurate.
-        energy = jnp.where(steps.pinned, objective, response) / self.load
+        rigid = steps.above(self.T)
+        thermal = jnp.where(rigid, 0.0, response - objective) / jnp.where(
+            steps.pinned, 1.0, steps.T
+        )
+        # Without an entropy the two agree at a maximum, and the objective is the more accurate.
+        energy = jnp.where(steps.pinned | rigid, objective, response) / self.load
+        room = self.room()
+        norm, soft = jnp.where(room.free, steps.norm, room.norm), jnp.where(rigid, 0.0, 1.0)
         return Observables(
             free_energy=jnp.where(satisfiable, self.load * least, objective),
             energy=jnp.where(satisfiable, least, energy),
             entropy=jnp.where(satisfiable, -objective, jnp.where(steps.pinned, -jnp.inf, thermal)),
-            self_overlap=jnp.ones(()),
-            q_min=1 - steps.u_max,
-            q_ea=1 - steps.u[0],
-            eta=jnp.where(satisfiable, jnp.inf, steps.eta),
+            self_overlap=norm,
+            q_min=norm * (1 - steps.u_max),
+            q_ea=norm * (1 - soft * steps.u[0]),
+            eta=jnp.where(satisfiable, jnp.inf, soft * norm * steps.eta),
         )
 
 
@@ -110,7 +108,7 @@ class Perceptron(AbstractPerceptron):
     kappa: Array
     T: Array
     potential: AbstractPotential
-    synapses: Spherical
+    synapses: AbstractMeasure
 
     def __init__(
         self,
@@ -119,7 +117,7 @@ class Perceptron(AbstractPerceptron):
         T: ArrayLike = 0.0,
         *,
         potential: AbstractPotential | None = None,
-        synapses: Spherical | None = None,
+        synapses: AbstractMeasure | None = None,
     ) -> None:
         self.alpha, self.kappa, self.T = real("alpha", alpha), real("kappa", kappa), real("T", T)
         self.potential = Power(0) if potential is None else potential
@@ -138,14 +136,28 @@ class Perceptron(AbstractPerceptron):
 
     def describe(self) -> str:
         return (
-            f"Spherical perceptron: alpha = {float(self.alpha):.12g}, "
+            f"{self.synapses.describe()} perceptron: alpha = {float(self.alpha):.12g}, "
             f"kappa = {float(self.kappa):.12g}, T = {float(self.T):.12g}\n"
             f"V(y) = {self.potential.describe()}\n"
             "Free energy and entropy per synapse, energy per pattern"
-        )
+        ) + f"; {self.synapses.volume()}" * self.synapses.independent
+
+    @property
+    def varies_norm(self) -> bool:
+        return not self.synapses.unit_norm
+
+    def room(self) -> Room:
+        room = self.synapses.room()
+        return room._replace(freezes=room.discrete, closest=room.discrete * _CLOSEST)
 
     def overload(self) -> Array:
-        """alpha / alpha_c - 1, where 1 / alpha_c is the mean squared distance to an allowed y."""
+        if self.synapses.independent:
+            # There is no closed form, so the solver has to find that the entropy runs out.
+            return jnp.where(self.potential.floor(self.kappa)[1].any(), -1.0, 1.0)
+        return self.alpha * self.squared_distance() - 1
+
+    def squared_distance(self) -> Array:
+        """The mean of that from a unit Gaussian to an allowed y: 1 / alpha_c for RS on a sphere."""
         points, allowed = self.potential.points(self.kappa), self.potential.floor(self.kappa)[1]
         far = 1e3 + jnp.abs(points).max()
         lower, upper = jnp.append(-far, points), jnp.append(points, far)
@@ -161,19 +173,21 @@ class Perceptron(AbstractPerceptron):
             return (1 + target**2) * mass + edges
 
         distance = moment(below, lower, middle) + moment(above, middle, upper)
-        return self.alpha * jnp.where(allowed, 0.0, distance).sum() - 1
+        return jnp.where(allowed, 0.0, distance).sum()
 
     def symmetric_at_capacity(self) -> Array:
         points, allowed = self.potential.points(self.kappa), self.potential.floor(self.kappa)[1]
         masses = jnp.diff(ndtr(points), prepend=0.0, append=1.0)
-        capacity = self.alpha / (1 + self.overload())
+        capacity = 1 / self.squared_distance()
         # The replicon there; a gap between allowed intervals makes it minus infinity.
         replicon = 1 - capacity * jnp.where(allowed, 0.0, masses).sum()
         connected = (jnp.diff(allowed.astype(int), prepend=0) > 0).sum() == 1
-        return connected & (replicon > -1e-12)
+        return connected & (replicon > -1e-12) & (not self.synapses.independent)
 
-    def term(self, satisfiable: Array, resolution: Resolution) -> ParisiTerm:
-        return ParisiTerm(self._boundary(satisfiable), resolution)
+    def functional(self, satisfiable: Array, resolution: Resolution) -> AbstractFunctional:
+        return self.synapses.storing(
+            ParisiTerm(self._boundary(satisfiable), resolution), self.alpha
+        )
 
     def admits(self, satisfiable: Array) -> list[Check]:
         _, allowed, in_part = self.potential.floor(self.kappa)

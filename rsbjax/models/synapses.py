@@ -1,31 +1,71 @@
-"""The measure on the synaptic vector."""
+"""The measure on the vector of synapses or spins, and the sphere as its simplest case."""
+
+from abc import abstractmethod
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from rsbjax.parisi.steps import Steps
+from rsbjax._checks import Check
+from rsbjax.functionals.abstract import AbstractFunctional
+from rsbjax.functionals.sphere import OnSphere
+from rsbjax.parisi.covariance import Covariance, CovarianceTerm
+from rsbjax.parisi.room import Room
+from rsbjax.parisi.term import ParisiTerm
 
 
-class Spherical(eqx.Module):
-    """Synapses uniform on the sphere |J|^2 = N, whose volume counts as 1."""
+class AbstractMeasure(eqx.Module):
+    """It supplies the entropic part of a free energy."""
 
-    def terms(self, steps: Steps) -> Array:
-        """The two summands of the entropic term of the free energy."""
-        logarithm = jnp.log(jnp.where(steps.pinned, 1.0, steps.u[0]))
-        return -jnp.stack([steps.inverse_delta(), steps.T * logarithm]) / 2
+    unit_norm: eqx.AbstractClassVar[bool]
+    """Whether every measure of this class has a self-overlap of 1."""
+    independent: eqx.AbstractClassVar[bool]
 
-    def stationarity(self, steps: Steps) -> tuple[Array, Array]:
-        """Their share of F (Györgyi's Eq. 7.77) and of its derivative by q, at each node."""
-        return steps.inverse_delta_squared(), steps.delta**-2
+    @abstractmethod
+    def storing(self, term: ParisiTerm, load: Array) -> AbstractFunctional:
+        """The functional of synapses that feel `load` times a term."""
 
-    def replicon_growth(self, steps: Steps, node: Array) -> Array:
-        """Two derivatives of 1 / Delta^2 along a step, as coefficients of 1, m and m^2."""
-        delta = steps.delta[node]
-        return jnp.array([[0, 2 / delta**3, 0], [0, 0, 6 / delta**4]])
+    @abstractmethod
+    def coupled(self, covariance: Covariance) -> AbstractFunctional:
+        """That of spins in a Gaussian energy."""
 
-    def second_variation(self, steps: Steps) -> Array:
-        """Eq. 7.60 for m, with each node as the lower of the two overlaps."""
-        upper, lower = steps.delta[:-1], steps.delta[1:]
-        cells = steps.variance * (upper + lower) / (2 * (upper * lower) ** 2)
-        return -jnp.append(jnp.cumsum(cells[::-1])[::-1], 0.0)
+    @abstractmethod
+    def room(self) -> Room:
+        """What it leaves open."""
+
+    def checks(self) -> list[Check]:
+        """The conditions on its parameters."""
+        return []
+
+    def confines(self, covariance: Covariance, T: Array) -> list[Check]:
+        """The conditions under which spins in that energy have a free energy."""
+        return []
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A name, with its parameters."""
+
+    @abstractmethod
+    def volume(self) -> str:
+        """How the entropy is normalised."""
+
+
+class Spherical(AbstractMeasure):
+    """Uniform on the sphere |J|^2 = N, whose volume counts as 1."""
+
+    unit_norm, independent = True, False
+
+    def storing(self, term: ParisiTerm, load: Array) -> AbstractFunctional:
+        return OnSphere(term, load)
+
+    def coupled(self, covariance: Covariance) -> AbstractFunctional:
+        return OnSphere(CovarianceTerm(covariance), jnp.ones(()))
+
+    def room(self) -> Room:
+        return Room.fixed()
+
+    def describe(self) -> str:
+        return "Spherical"
+
+    def volume(self) -> str:
+        return "the sphere has volume 1"

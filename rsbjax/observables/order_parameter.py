@@ -32,6 +32,13 @@ class OrderParameter(eqx.Module):
             raise ValueError("This is a batch of solutions: index it first, as in sol[0].opf.")
         return self._steps
 
+    def _depth(self, q: Array) -> Array:
+        """u at these overlaps."""
+        return 1 - q / self._steps.norm
+
+    def _overlap(self, u: Array) -> Array:
+        return self._steps.norm * (1 - u)
+
     def _cell(self, u: Array) -> Array:
         steps = self._single()
         return jnp.clip((steps.u < u[..., None]).sum(-1) - 1, 0, jnp.maximum(steps.count - 2, 0))
@@ -54,12 +61,12 @@ class OrderParameter(eqx.Module):
     def _stretch(self) -> Array:
         """The least and the greatest q of the continuous part."""
         steps, (first, last) = self._steps, self._smooth
-        lowest = jnp.where(last == steps.count - 1, self.q_min, 1 - steps.u[last])
-        return jnp.stack([lowest, jnp.where(first == 0, self.q_ea, 1 - steps.u[first])])
+        lowest = jnp.where(last == steps.count - 1, self.q_min, self._overlap(steps.u[last]))
+        return jnp.stack([lowest, jnp.where(first == 0, self.q_ea, self._overlap(steps.u[first]))])
 
     def _scaled(self, q: ArrayLike, factor: Array, top: ArrayLike) -> Array:
         q = real("q", q)
-        m = self._height(1 - q)
+        m = self._height(self._depth(q))
         finite = jnp.isfinite(factor)
         inside = jnp.where(finite | ~(m > 0), m * jnp.where(finite, factor, 1.0), jnp.inf)
         return jnp.where(q < self.q_min, 0.0, jnp.where(q >= self.q_ea, top, inside))
@@ -77,14 +84,14 @@ class OrderParameter(eqx.Module):
 
     def xi(self, t: ArrayLike) -> Array:
         """beta x dq/dt along Györgyi's q(t), Eq. 7.66; in the satisfiable phase, x dq/dt."""
-        steps, u_top, u_max = self._single(), 1 - self.q_ea, 1 - self.q_min
+        steps, u_top, u_max = self._single(), self._depth(self.q_ea), self._depth(self.q_min)
         s = 1 - real("t", t)
         # At T = 0 a continuous beta x diverges as dq/dt vanishes; the last step gives xi there.
         diverges = steps.pinned & (self._smooth[0] == 0) & (self._smooth[1] > 0)
         s = jnp.maximum(
             s, jnp.where(diverges, jnp.sqrt(steps.u[1] / jnp.where(diverges, u_max, 1.0)) / 2, 0.0)
         )
-        rate = (u_max - u_top) * (u_top + 2 * (1 - u_top) * s)
+        rate = steps.norm * (u_max - u_top) * (u_top + 2 * (1 - u_top) * s)
         return self._height(depth(u_top, u_max, s)) * rate
 
     def steps(self) -> StepOPF:

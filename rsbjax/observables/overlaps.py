@@ -17,8 +17,10 @@ _LEAST_STEPS = 2
 @jax.jit
 def _slope(opf: OrderParameter, q: Array) -> Array:
     first, last = opf._smooth
-    slope = jax.jvp(opf._height, (1 - q,), (-jnp.ones_like(q),))[1]
-    slope = jnp.where(opf._continuous(1 - q) & (last - first < _LEAST_STEPS), jnp.nan, slope)
+    slope = jax.jvp(lambda q: opf._height(opf._depth(q)), (q,), (jnp.ones_like(q),))[1]
+    slope = jnp.where(
+        opf._continuous(opf._depth(q)) & (last - first < _LEAST_STEPS), jnp.nan, slope
+    )
     return jnp.where((q < opf.q_min) | (q > opf.q_ea), 0.0, slope + 0 * q)
 
 
@@ -27,9 +29,9 @@ def _jumps(opf: OrderParameter) -> Atoms:
     """The overlaps from the top down, and the jump of m at each; at the top, minus the m below."""
     steps, (first, last) = opf._steps, opf._smooth
     index = jnp.arange(steps.m.size)
-    q = jnp.where(index == 0, opf.q_ea, 1 - steps.u[:-1])
+    q = jnp.where(index == 0, opf.q_ea, opf._overlap(steps.u[:-1]))
     q = jnp.where(index >= steps.count - 1, opf.q_min, q)
-    smooth = opf._interpolated(1 - q)
+    smooth = opf._interpolated(opf._depth(q))
     above = jnp.where((index > first) & (index <= last), smooth, jnp.append(0.0, steps.m[:-1]))
     below = jnp.where((index >= first) & (index < last), smooth, steps.m)
     return Atoms(q, above - below)

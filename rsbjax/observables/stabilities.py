@@ -34,7 +34,7 @@ _NORM = 1e-6
 def _distribution(
     model: AbstractModel, steps: Steps, resolution: Resolution
 ) -> AbstractDistribution:
-    return model.term(steps.satisfiable, resolution).distribution(steps)
+    return model.functional(steps.satisfiable, resolution).distribution(steps)
 
 
 @stage(heavy=True)
@@ -45,7 +45,8 @@ def _density(distribution: AbstractDistribution, y: Array) -> Array:
 @stage(heavy=False)
 def _atoms(distribution: AbstractDistribution, rule: Rule) -> Atoms:
     positions = distribution.atoms()
-    weights = jnp.where(rule.nodes == positions[:, None, None], rule.weights, 0.0).sum((1, 2))
+    on = jnp.isclose(rule.nodes, positions[:, None, None], rtol=3e-16, atol=0)
+    weights = jnp.where(on, rule.weights, 0.0).sum((1, 2))
     return Atoms(positions, weights)
 
 
@@ -141,7 +142,7 @@ class Stabilities(eqx.Module):
 
 def stabilities(model: AbstractModel, steps: Steps, resolution: Resolution) -> Stabilities:
     """Those of a model in the state `steps`."""
-    distribution = _distribution(frozen(model), steps, resolution)
+    distribution = _distribution(frozen(model).packed(), steps, resolution)
     rule, total = adapt(distribution, first_rule(distribution), jnp.ones_like, rounds=16)
     valid = jnp.abs(total - 1) < _NORM
     if is_concrete(valid) and not valid:

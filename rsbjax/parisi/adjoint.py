@@ -83,6 +83,37 @@ def hessian(descent: Descent, ascent: Ascent, top: Array, own: Array) -> Array:
     return total + half + half.T
 
 
+def tangents(descent: Descent, ascent: Ascent, top: Array, widening: Array) -> tuple[Array, Array]:
+    """The changes of f and of the SPDE's weights, as `[node, direction, point]`.
+
+    In each direction the top field changes by a row of `top`, and the logarithm of each step's
+    variance by `widening[step]`.
+    """
+    steps, weights, count = schedule(descent.steps)[0], ascent.weights, descent.steps.count
+
+    def down(change: Array, scanned: tuple) -> tuple[Array, Array]:
+        green, rate, widening = scanned
+        change = green.mean(extended(change)) + widening[:, None] * rate
+        return change, change
+
+    rates = descent.rates[..., 1] * steps.variance[:, None]
+    below = scan_first(count, down, top, (descent.greens, rates, widening), up=False)[1]
+    changes = jnp.concatenate([top[None], below])
+
+    def up(shift: Array, scanned: tuple) -> tuple[Array, Array]:
+        green, entering, own = scanned
+        carried = (shift + entering) / green.norm @ green.kernel.matrix() * green.tilt
+        shift = carried[:, GHOSTS:-GHOSTS] + own
+        return shift, shift
+
+    m, tilted = steps.m[:, None, None], weights[:, None] * changes
+    own = jnp.where(steps.thin[:, None], 0.0, widening)[..., None] * ascent.widening
+    scanned = descent.greens, m * tilted[1:], own - m * tilted[:-1]
+    above = scan_first(count, up, jnp.zeros_like(top), scanned, up=True)[1]
+    above = jnp.where(steps.active[:, None, None], above, 0.0)
+    return changes, jnp.pad(above, ((0, 1), (0, 0), (0, 0)))
+
+
 def evolve(descent: Descent, values: Array, start: Array) -> Array:
     """Solve the linearised PPDE down from each of `values[row, point]`, given at its node `start`.
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from rsbjax._autodiff import two_derivatives
 
@@ -12,6 +13,10 @@ MAX_BREAKPOINTS = 8
 
 WALL = 1e15
 """The value of a boundary function where the Boltzmann weight is exactly 0."""
+
+
+def _stretched(function: Callable[[Array], Array], unit: Array, y: Array) -> Array:
+    return function(unit * y)
 
 
 class Boundary(eqx.Module):
@@ -30,6 +35,11 @@ class Boundary(eqx.Module):
     def derivatives(self, y: Array) -> tuple[Array, Array, Array]:
         """Value, slope and curvature."""
         return two_derivatives(self, y)
+
+    def in_units(self, unit: Array) -> "Boundary":
+        """The same condition for a y that is measured in this unit."""
+        value = Partial(_stretched, self.value, unit)
+        return Boundary(value, self.breakpoints / unit, self.smooth_bend)
 
     def span(self, reach: float) -> Array:
         """The range of y that every grid covers."""

@@ -1,7 +1,7 @@
 """A term at any overlaps, by cutting its steps there, which changes nothing else."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +11,7 @@ from rsbjax._checks import Check, real
 from rsbjax._jax import blocks, in_blocks
 from rsbjax._staged import repeat, stage
 from rsbjax.parisi.steps import Steps, make_steps
-from rsbjax.parisi.term import AbstractExpansion, AbstractTerm, ParisiExpansion
+from rsbjax.parisi.term import AbstractExpandable, ParisiExpansion
 
 CUTS = 96
 """The overlaps that one pass takes. One compiled shape serves all, as unused cuts cost nothing."""
@@ -25,7 +25,7 @@ class Cut(NamedTuple):
     """Steps with more nodes, and a term's expansion on them."""
 
     steps: Steps
-    expansion: AbstractExpansion
+    expansion: Any
     nodes: Array
     """The node of each overlap that was asked for."""
     own: Array
@@ -47,7 +47,8 @@ def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
     heights = jnp.append(1 / steps.T, steps.m)
     m = heights[jnp.minimum((own <= merged[:, None]).sum(1), steps.count)]
     eta = jnp.where(merged[0] < top, merged[0] * heights[0], steps.eta)
-    divided = make_steps(merged, m, (merged < 2).sum(), eta, steps.T, steps.satisfiable)
+    rest = steps.T, steps.satisfiable, steps.norm
+    divided = make_steps(merged, m, (merged < 2).sum(), eta, *rest)
     return (
         divided,
         jnp.searchsorted(merged, u).astype(int),
@@ -56,12 +57,12 @@ def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
 
 
 @stage(heavy=True)
-def _expanded(term: AbstractTerm, steps: Steps, q: Array) -> Cut:
+def _expanded(term: AbstractExpandable, steps: Steps, q: Array) -> Cut:
     steps, *nodes = _divided(steps, q)
     return Cut(steps, term.expand(steps, 1), *nodes)
 
 
-def cut(term: AbstractTerm, steps: Steps, q: Array) -> Cut:
+def cut(term: AbstractExpandable, steps: Steps, q: Array) -> Cut:
     """Cut at up to `CUTS` overlaps, which are moved into [0, 1] if they lie outside."""
     flat = jnp.nan_to_num(q).ravel()
     found = _expanded(term, steps, jnp.pad(flat, (0, CUTS - flat.size), mode="edge"))
@@ -107,17 +108,22 @@ def pairwise(
     return found[: first.size, : second.size].reshape(first.shape + second.shape)
 
 
-def overlaps(**given: object) -> tuple[list[Array], list[Check]]:
-    """Users' overlaps as arrays, and the condition on each."""
+def overlaps(norm: Array | float = 1.0, **given: object) -> tuple[list[Array], list[Check]]:
+    """Users' overlaps as arrays in units of the self-overlap, and the condition on each."""
     arrays = {name: real(name, value) for name, value in given.items()}
-    sentence = "{} must lie between 0 and 1, not {{}}."
-    checks = [Check((q >= 0) & (q <= 1), sentence.format(name), q) for name, q in arrays.items()]
-    return list(arrays.values()), checks
+    sentence = "{} must lie between 0 and 1, or the self-overlap where that is not 1, not {{}}."
+    checks = [Check((q >= 0) & (q <= norm), sentence.format(name), q) for name, q in arrays.items()]
+    return [q / norm for q in arrays.values()], checks
 
 
-def triples(q1: object, q2: object, q3: object) -> tuple[Array, list[Check]]:
+def triples(
+    q1: object, q2: object, q3: object, norm: Array | float = 1.0
+) -> tuple[Array, list[Check]]:
     """The broadcast arguments of a replicon, stacked; q2 and q3 default to q1."""
-    q, checks = overlaps(q1=q1, q2=q1 if q2 is None else q2, q3=q1 if q3 is None else q3)
+    q, checks = overlaps(norm, q1=q1, q2=q1 if q2 is None else q2, q3=q1 if q3 is None else q3)
     stacked = jnp.stack(jnp.broadcast_arrays(*q))
     sentence = "q1 must not exceed q2 or q3, but is {}."
-    return stacked, [*checks, Check((stacked[0] <= stacked[1:]).all(0), sentence, stacked[0])]
+    return stacked, [
+        *checks,
+        Check((stacked[0] <= stacked[1:]).all(0), sentence, stacked[0] * norm),
+    ]

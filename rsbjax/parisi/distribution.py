@@ -15,8 +15,9 @@ from rsbjax.parisi.density import bridge, log_ratios, origin
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.ground import minimum
 from rsbjax.parisi.level import Level
-from rsbjax.parisi.pde import Descent, Top
+from rsbjax.parisi.pde import Descent
 from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.top import Tabulated
 
 # A shorter jump of the minimiser is rounding.
 _LEAST_GAP = 1e-6
@@ -64,6 +65,37 @@ class Gaussian(AbstractDistribution):
         return self.next_order
 
 
+class Rescaled(AbstractDistribution):
+    """The distribution of `unit` times another's variable, plus `offset`."""
+
+    inner: AbstractDistribution
+    unit: Array
+    offset: Array
+
+    def _outer(self, y: Array) -> Array:
+        return self.unit * y + self.offset
+
+    @property
+    def breakpoints(self) -> Array:  # type: ignore[override]
+        return self._outer(self.inner.breakpoints)
+
+    def edges(self) -> Array:
+        return self.inner.edges()
+
+    def sample(self, parameter: Array) -> tuple[Array, Array]:
+        y, density = self.inner.sample(parameter)
+        return self._outer(y), density
+
+    def density(self, y: Array) -> Array:
+        return self.inner.density((y - self.offset) / self.unit) / self.unit
+
+    def atoms(self) -> Array:
+        return self._outer(self.inner.atoms())
+
+    def gaps(self) -> Array:
+        return self._outer(self.inner.gaps())
+
+
 def _sticky(boundary: Boundary) -> Array:
     """Whether each breakpoint is a jump or a true kink, whose angle does not fade as it nears."""
     points = boundary.breakpoints
@@ -93,7 +125,7 @@ class LocalField(AbstractDistribution):
 
     breakpoints: Array
     boundary: Boundary
-    top: Top
+    top: Tabulated
     steps: Steps
     below: Level
     ratio: Array
@@ -102,9 +134,11 @@ class LocalField(AbstractDistribution):
     _gaps: Array
     resolution: Resolution = eqx.field(static=True)
 
-    def __init__(self, boundary: Boundary, descent: Descent, resolution: Resolution) -> None:
+    def __init__(
+        self, boundary: Boundary, top: Tabulated, descent: Descent, resolution: Resolution
+    ) -> None:
         steps, levels, y = descent.steps, descent.levels, descent.levels.grid.y[0]
-        self.boundary, self.top, self.steps = boundary, descent.top, steps
+        self.boundary, self.top, self.steps = boundary, top, steps
         self.breakpoints, self.resolution = boundary.breakpoints, resolution
         ratios = log_ratios(levels, steps, origin(), resolution.nodes)
         node = steps.pinned.astype(int)
@@ -114,7 +148,7 @@ class LocalField(AbstractDistribution):
         walls = _walls(boundary)
         walls = jnp.pad(walls, ((0, len(gaps) - len(walls)), (0, 0)), constant_values=jnp.nan)
         self._gaps = jnp.where(steps.pinned, gaps, walls)
-        crowded = jnp.clip(descent.top.table.grid.y[::8], y[0], y[-1])
+        crowded = jnp.clip(top.table.grid.y[::8], y[0], y[-1])
         self._edges = jnp.sort(
             jnp.concatenate([y[::4], y[-1:], crowded, corners, boundary.breakpoints])
         )

@@ -67,15 +67,15 @@ def _tie(table: Table, divider: Array, y: Array, m: Array, drift: Array) -> tupl
 
 
 def advance(
-    features: Features, table: Table, guess: Array, m: Array, drift: Array, u: Array
+    features: Features, table: Table, guess: Array, m: Array, variance: Array, u: Array
 ) -> Features:
-    """The features after a step of variance `drift / m` that ends at `u`.
+    """The features after a step that ends at `u`.
 
     `guess` is a first estimate of where the shocks end up.
     """
     z, h = table.grid
-    m, safe_drift = jnp.maximum(m, 1e-8), jnp.maximum(drift, 1e-30)
-    sigma = jnp.sqrt(safe_drift / m)
+    drift, m, sigma = m * variance, jnp.maximum(m, 1e-8), jnp.sqrt(jnp.maximum(variance, 1e-44))
+    safe_drift = jnp.maximum(drift, 1e-30)
     tied, gap = jax.vmap(_tie, (None, 0, 0, None, None))(
         table, features.position, guess, m, safe_drift
     )

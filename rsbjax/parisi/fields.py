@@ -22,7 +22,7 @@ from rsbjax.parisi.grid import Resolution, resampled
 from rsbjax.parisi.matrix import ParisiMatrix, matrix_steps
 from rsbjax.parisi.opf import StepOPF, to_steps
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractTerm, ParisiTerm
+from rsbjax.parisi.term import ParisiTerm
 
 
 class Fields(eqx.Module):
@@ -143,13 +143,8 @@ def _own_rows(found: Cut, steps: Steps, overlaps: int) -> tuple[Array, ...]:
     return descent.value, 1 - steps.u[rows], *(table[found.own[rows]] for table in tables)
 
 
-def tabulated(term: AbstractTerm, steps: Steps, overlaps: int) -> Fields:
+def tabulated(term: ParisiTerm, steps: Steps, overlaps: int) -> Fields:
     """The fields of a solved state, at this many overlaps."""
-    if not isinstance(term, ParisiTerm):
-        raise ValueError(
-            "The high-temperature limit solves no PDE, so it has no fields: "
-            "use Perceptron at a large T."
-        )
     value, q, y, weights, f, m, chi = _own_rows(cut(term, steps, 1 - steps.u[:1]), steps, overlaps)
     return Fields(value, q, y, weights, f, m, chi, term, steps)
 

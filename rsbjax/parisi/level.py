@@ -89,7 +89,7 @@ def _next_grid(level: Level, step: Step, span: Array) -> tuple[Grid, Features]:
     table = Table(level.grid, level.f, *differences(level.grid.y, level.f))
     position, drift = level.features.position, step.m * step.variance
     guess = position + drift * broken_line(position, level.grid.y, table.slope)
-    moved = feature.advance(level.features, table, guess, step.m, drift, step.u)
+    moved = feature.advance(level.features, table, guess, step.m, step.variance, step.u)
     grid = make_grid(level.f.size, span, moved.position, moved.width, step.kernel, step.squeezed)
     # The last grid is never integrated over, so one of its points can move to the origin.
     origin = step.last & (jnp.arange(level.f.size) == jnp.argmin(jnp.abs(grid.y)))

@@ -6,7 +6,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from rsbjax._checks import Check, enforce, real
-from rsbjax._jax import is_concrete
+from rsbjax._jax import is_concrete, select
+from rsbjax.parisi.room import Room
 from rsbjax.parisi.steps import Steps, make_steps
 
 MAX_OVERLAPS = 2049
@@ -20,6 +21,7 @@ class StepOPF(eqx.Module):
 
     `q` rises from q_min to q_ea, and `beta_x[j]` holds between `q[j]` and `q[j + 1]`.
     At T = 0 beyond capacity `q[-1]` is `self_overlap`, and `eta` = beta (1 - q_ea) is given too.
+    A frozen state of discrete synapses ends there at any T, and has no `eta`.
     In the satisfiable phase at T = 0, `x` replaces `beta_x`.
     """
 
@@ -90,16 +92,19 @@ class StepOPF(eqx.Module):
             checks.append(Check(self.x <= 1 + _ROUNDING, "x must be at most 1, not {}.", self.x))
         if self.eta is not None:
             finite = jnp.isfinite(self.eta) | (self.x is not None)
-            sentence = "eta must be positive and finite, not {}."
-            checks.append(Check(finite & (self.eta > 0), sentence, self.eta))
+            sentence = "eta must be finite and not negative, not {}."
+            checks.append(Check(finite & (self.eta >= 0), sentence, self.eta))
         return checks
 
 
-def to_steps(opf: StepOPF, T: Array) -> tuple[Steps, list[Check]]:
+def to_steps(opf: StepOPF, T: Array, room: Room | None = None) -> tuple[Steps, list[Check]]:
     """The engine's form of `opf` at temperature T, and the conditions under which it is valid."""
-    cold, u = T == 0, 1 - opf.q[::-1]
+    room, norm = Room.fixed() if room is None else room, opf.self_overlap
+    cold, u = T == 0, 1 - opf.q[::-1] / norm
     T = jnp.where(cold, 0.0, T)
-    given = jnp.inf if opf.eta is None else opf.eta
+    given = jnp.inf if opf.eta is None else opf.eta / norm
+    complete = jnp.abs(u[0]) <= _ROUNDING
+    given = jnp.where(room.discrete & complete & jnp.isinf(given), 0.0, given)
     satisfiable = cold & jnp.isinf(given)
     pinned = cold & ~satisfiable
     scale = jnp.where(cold, 1.0, T)
@@ -115,36 +120,46 @@ def to_steps(opf: StepOPF, T: Array) -> tuple[Steps, list[Check]]:
     u = u.at[0].set(T * eta)
     u = jnp.where(jnp.arange(u.size) > 0, jnp.where(u < u[0], u[0], u), u)
 
-    top = opf.q[-1]
+    top, freezes = opf.q[-1], room.freezes & (m > 0).any()
     checks = opf._checks() + [
-        Check(opf.self_overlap == 1, "The self-overlap must be 1 here, not {}.", opf.self_overlap),
         Check(
-            ~pinned | (jnp.abs(top - 1) <= _ROUNDING),
-            "At T = 0 an OPF with eta must end at q = 1, not {}.",
+            room.free | (jnp.abs(norm / room.norm - 1) <= _ROUNDING),
+            "The self-overlap must be {:g} here.",
+            room.norm,
+        ),
+        Check(
+            ~pinned | complete,
+            "At T = 0 an OPF with eta must end at q = 1, or the self-overlap, not {}.",
             top,
         ),
         Check(
-            ~satisfiable | ((opf.x is not None or u.size == 1) & (top < 1)),
+            ~satisfiable | ((opf.x is not None or u.size == 1) & (top < norm)),
             "At T = 0 give beta_x and eta with q[-1] = 1, or else x with q[-1] < 1.",
         ),
         Check(~pinned | (opf.beta_x is not None), "With eta, give beta_x in place of x."),
         Check(cold | agrees, "eta is given only at T = 0: here it is (1 - q[-1]) / T."),
-        Check(eta > 0, "At T > 0 the last overlap must be below 1."),
+        Check(cold | (eta > 0) | freezes, "At T > 0 the last overlap must be below 1."),
+        Check(
+            ~cold | (eta > 0) | freezes | room.discrete & ~room.freezes,
+            "eta must be positive and finite, not {}.",
+            eta,
+        ),
         Check(m * T <= 1 + _ROUNDING, "beta_x must be at most 1 / T, not {}.", m),
     ]
     # At T = 0 repeated overlaps at q = 1 are dropped: no grid resolves the field's corners there.
     repeats = (u[1:] <= 0).sum()
     u, m = jnp.roll(u, -repeats), jnp.roll(m, -repeats)
-    return make_steps(u, m, u.size - repeats, eta, T, satisfiable), checks
+    steps = make_steps(u, m, u.size - repeats, eta, T, satisfiable, norm)
+    return select(room.freezes, steps.thawed(), steps), checks
 
 
 def from_steps(steps: Steps, overlaps: int) -> StepOPF:
     """`steps` with this many overlaps, those not in use being steps of zero width at q_min."""
-    index = jnp.minimum(jnp.arange(overlaps), steps.count - 1)[::-1]
-    q, m = 1 - steps.u[index], steps.m[index[1:]]
+    index, norm = jnp.minimum(jnp.arange(overlaps), steps.count - 1)[::-1], steps.norm
+    q, m, eta = norm * (1 - steps.u[index]), steps.m[index[1:]], norm * steps.eta
     if not is_concrete(steps):
-        eta = jnp.where(steps.satisfiable, jnp.inf, steps.eta)
-        return StepOPF(q, m, eta, x=m * steps.T)
+        eta = jnp.where(steps.satisfiable, jnp.inf, eta)
+        return StepOPF(q, m, eta, x=m * steps.T, self_overlap=norm)
     if steps.satisfiable:
-        return StepOPF(q, x=m)
-    return StepOPF(q, m, steps.eta if steps.pinned else None)
+        return StepOPF(q, x=m, self_overlap=norm)
+    return StepOPF(q, m, eta if steps.pinned else None, self_overlap=norm)

@@ -9,34 +9,53 @@ from jax import Array, lax
 from rsbjax._jax import scan_first, when
 from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.cumulants import Cumulants, top_field
-from rsbjax.parisi.features import Table
-from rsbjax.parisi.grid import Resolution, derivative, extrapolate, make_grid
+from rsbjax.parisi.features import Features
+from rsbjax.parisi.grid import Grid, Resolution, derivative, extrapolate, make_grid
 from rsbjax.parisi.level import SAVED, Green, Level, Step, field_below, prepare, schedule, widened
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.top import tabulate, top_cumulants
+from rsbjax.parisi.top import Tabulated, tabulate, top_cumulants
 
 # Second derivatives jump at a corner, so they are as accurate as its cell is short.
 _SHARP = 2e-9
 
 
 class Top(NamedTuple):
-    """The boundary function on its own grid, and the field that it gives at the top overlap."""
+    """The field at the top overlap."""
 
-    table: Table
-    dividers: Array
     cumulants: Cumulants
+    shocked: Array
+    """Whether chi holds a delta function there, however little weight lies on it."""
 
 
-def _top(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple[Top, Level]:
-    table, dividers, start = tabulate(boundary, steps.eta, steps.T, resolution)
-    size, span = resolution.points * start.position.size, boundary.span(resolution.reach)
-    width = jnp.where(resolution.sharp & steps.pinned & ~start.shock, _SHARP, start.width)
-    grid = make_grid(size, span, start.position, width, *schedule(steps)[1])
-    found = top_cumulants(boundary, table, dividers, grid.y, steps.eta, steps.T, resolution.nodes)
-    slope, curvature = lax.stop_gradient((found.slope, found.curvature))
+class Start(NamedTuple):
+    """Where the scan starts."""
+
+    top: Top
+    level: Level
+    span: Array
+    """The range of y that every grid covers."""
+
+
+def start_at(grid: Grid, features: Features, top: Top, cold: Array, span: Array) -> Start:
+    """From the top field on its grid."""
+    slope, curvature = lax.stop_gradient((top.cumulants.slope, top.cumulants.curvature))
     # At T = 0 chi jumps inside a cell; only as the derivative of m does it keep its integral.
-    curvature = jnp.where(steps.pinned, derivative(grid, slope), curvature)
-    return Top(table, dividers, found), Level(grid, start, found.f, slope, curvature)
+    curvature = jnp.where(cold, derivative(grid, slope), curvature)
+    return Start(top, Level(grid, features, top.cumulants.f, slope, curvature), span)
+
+
+def start_from(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple[Start, Tabulated]:
+    """Take the step from the boundary function to the top overlap."""
+    table, dividers, first = tabulate(boundary, steps.eta, steps.T, resolution)
+    size, span = resolution.points * first.position.size, boundary.span(resolution.reach)
+    width = jnp.where(resolution.sharp & steps.pinned & ~first.shock, _SHARP, first.width)
+    grid = make_grid(size, span, first.position, width, *schedule(steps)[1])
+    found = top_cumulants(boundary, table, dividers, grid.y, steps.eta, steps.T, resolution.nodes)
+    overturned = (lax.stop_gradient(steps.eta) * table.curvature < -1).any()
+    shocked = steps.pinned & (first.shock[: 2 * boundary.breakpoints.size].any() | overturned)
+    return start_at(grid, first, Top(found, shocked), steps.pinned, span), Tabulated(
+        table, dividers
+    )
 
 
 def _at_origin(level: Level) -> Array:
@@ -52,11 +71,18 @@ def integrate(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple
 
     f(0, 0) has exact first and second derivatives with respect to the steps and the boundary.
     """
-    (top, level), span = _top(boundary, steps, resolution), boundary.span(resolution.reach)
+    start = start_from(boundary, steps, resolution)[0]
+    f = top_field(start.top.cumulants, jnp.ones(()), steps.eta, steps.T)
+    return integrate_from(start, f, steps, resolution.nodes)
+
+
+def integrate_from(start: Start, f: Array, steps: Steps, nodes: int) -> tuple[Array, Level]:
+    """The same from any start, where `f` is the top field with its derivatives."""
+    top, level, span = start
 
     def body(level: Level, step: Step) -> tuple[Level, Level]:
         def advance(level: Level) -> Level:
-            below, green = prepare(level, step, span, resolution.nodes)
+            below, green = prepare(level, step, span, nodes)
             f = extrapolate(green.kernel.grid.y, level.f)
             return below._replace(f=widened(green, below, step, f))
 
@@ -64,7 +90,7 @@ def integrate(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple
         below = when(step.active, jax.checkpoint(advance, prevent_cse=False, policy=policy), level)
         return below, below
 
-    level = level._replace(f=top_field(top.cumulants, jnp.ones(()), steps.eta, steps.T))
+    level = level._replace(f=f)
     bottom, below = lax.scan(body, level, schedule(steps)[0])
     return _at_origin(bottom), _stacked(level._replace(curvature=top.cumulants.curvature), below)
 
@@ -84,15 +110,15 @@ class Descent(NamedTuple):
     """The second derivatives."""
 
 
-def descend(boundary: Boundary, steps: Steps, resolution: Resolution, order: int = 1) -> Descent:
+def descend(start: Start, steps: Steps, nodes: int, order: int = 1) -> Descent:
     """Solve the PPDE, and differentiate each step by its own m and variance, up to this order.
 
     Unlike `integrate`, it spends no time on unused steps, and leaves the chain rule to the caller.
     """
-    (top, level), span = _top(boundary, steps, resolution), boundary.span(resolution.reach)
+    top, level, span = start
 
     def body(level: Level, step: Step) -> tuple[Level, tuple]:
-        below, green = prepare(level, step, span, resolution.nodes)
+        below, green = prepare(level, step, span, nodes)
 
         def field(own: Array) -> Array:
             return widened(green, below, step._replace(m=own[0], variance=own[1]), green.f)

@@ -6,10 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from rsbjax._autodiff import log1p_over_x
+from rsbjax._jax import select
 
 
 class Steps(NamedTuple):
-    """A step function m(u), with u = 1 - q and m = beta x, listed from the top overlap down.
+    """A step function m(u), with u = 1 - q / norm and m = beta x, listed from the top overlap down.
 
     The last step in use runs from q_min to q = 0 and has m = 0. Beyond it the arrays are padded
     with u = 1 and m = 0, so that one compiled shape serves every number of steps.
@@ -25,6 +26,8 @@ class Steps(NamedTuple):
     """`u[0] = T * eta`."""
     satisfiable: Array
     """Whether the boundary is a hard wall; then T is 1, m is x, and f is minus the entropy."""
+    norm: Array
+    """The self-overlap, which is the unit of u, eta and Delta."""
 
     @property
     def variance(self) -> Array:
@@ -64,8 +67,39 @@ class Steps(NamedTuple):
             u=jnp.pad(self.u, (0, extra), constant_values=1.0), m=jnp.pad(self.m, (0, extra))
         )
 
+    def frozen_at(self, T: Array) -> "Steps":
+        """The state that froze at the steps' own temperature, if that is above `T`, at `T`.
 
-def make_steps(u: Array, m: Array, count: Array, eta: Array, T: Array, satisfiable: Array) -> Steps:
+        It has one more overlap, at the self-overlap, and eta is 0.
+        """
+        u, m = jnp.append(0.0, self.u[:-2]), jnp.append(1 / self.T, self.m[:-1])
+        cooled = make_steps(u, m, self.count + 1, 0 * self.eta, T, self.satisfiable, self.norm)
+        return select(self.above(T), cooled, self)
+
+    def above(self, T: Array) -> Array:
+        """Whether the steps belong to a higher temperature."""
+        return ~self.satisfiable & (self.T > T * (1 + 1e-10))
+
+    @property
+    def is_frozen(self) -> Array:
+        return (self.eta == 0) & (self.count > 1)
+
+    def thawed(self) -> "Steps":
+        """The inverse of `frozen_at`: the form in which functionals take a frozen state."""
+        m = jnp.where(self.is_frozen, self.m[0], 1.0)
+        parts = self.u[1:], self.m[1:], self.count - 1, self.u[1] * m, 1 / m
+        return select(self.is_frozen, make_steps(*parts, self.satisfiable, self.norm), self)
+
+
+def make_steps(
+    u: Array,
+    m: Array,
+    count: Array,
+    eta: Array,
+    T: Array,
+    satisfiable: Array,
+    norm: Array | float = 1.0,
+) -> Steps:
     """Steps from the first `count` overlaps in `u`, and the values in `m` between them."""
     index = jnp.arange(u.size + 1)
     return Steps(
@@ -75,4 +109,5 @@ def make_steps(u: Array, m: Array, count: Array, eta: Array, T: Array, satisfiab
         jnp.asarray(eta, float),
         jnp.asarray(T, float),
         jnp.asarray(satisfiable, bool),
+        jnp.asarray(norm, float),
     )

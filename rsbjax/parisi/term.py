@@ -13,18 +13,18 @@ from rsbjax.parisi.cumulants import Cumulants, top_field
 from rsbjax.parisi.distribution import AbstractDistribution, LocalField
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.top import top_cumulants
+from rsbjax.parisi.top import Tabulated, top_cumulants
 
 
-class AbstractExpansion(eqx.Module):
-    """A term near one step function.
+class AbstractLinearised(eqx.Module):
+    """A functional near one step function.
 
-    `linear(inputs(...))` is cheap to differentiate, and has the term's value and gradient. Its
-    Hessian lacks only `remainder`.
+    `linear(inputs(...))` is cheap to differentiate, and has its value and gradient. Its Hessian
+    lacks only `remainder`.
     """
 
     data: eqx.AbstractVar[Any]
-    """The arrays through which the term's own parameters and T enter."""
+    """The arrays through which its own parameters and T enter."""
 
     @abstractmethod
     def data_of(self, term: Any, T: Array) -> Any:
@@ -32,19 +32,23 @@ class AbstractExpansion(eqx.Module):
 
     @abstractmethod
     def inputs(self, data: Any, strength: Array, steps: Steps) -> Any:
-        """What the term depends on. `strength` is 1, a factor on the potential."""
+        """What it depends on. `strength` is 1, a factor on the energy."""
 
     @abstractmethod
     def linear(self, inputs: Any) -> Array:
-        """The term, to first order in the inputs."""
+        """Its value, or the summands of that, to first order in the inputs."""
 
     @abstractmethod
     def remainder(self, jacobian: Any) -> Array:
-        """The term's second derivative by the inputs, along the last axis of their `jacobian`."""
+        """Its second derivative by the inputs, along the last axis of their `jacobian`."""
 
     def defect(self) -> Array:
         """The relative error of the second derivatives, as far as it is known."""
         return jnp.zeros(())
+
+
+class AbstractExpansion(AbstractLinearised):
+    """A term near one step function."""
 
     @abstractmethod
     def squares(self) -> tuple[Array, Array]:
@@ -67,37 +71,39 @@ class AbstractExpansion(eqx.Module):
         """The term's second derivative by m(q), between two lists of nodes."""
 
 
-class AbstractTerm(eqx.Module):
+class AbstractExpandable(eqx.Module):
     """A discretised functional of the order parameter."""
 
     @abstractmethod
     def value(self, steps: Steps) -> Array:
-        """Its value, with exact first and second derivatives."""
+        """Its value, with exact derivatives."""
 
     @abstractmethod
-    def expand(self, steps: Steps, order: int) -> AbstractExpansion:
+    def expand(self, steps: Steps, order: int) -> AbstractLinearised:
         """Its expansion to first or second order; constant arguments only."""
 
     @abstractmethod
     def distribution(self, steps: Steps) -> AbstractDistribution:
         """That of the local field at q = 1; constant arguments only."""
 
+    def parisi(self, steps: Steps) -> "tuple[ParisiTerm, Steps] | None":
+        """The PPDE that it solves, if any, in units in which the self-overlap is 1."""
+        return None
 
-class ParisiExpansion(AbstractExpansion):
-    """The solutions of the PPDE and the SPDE."""
+
+class AbstractTerm(AbstractExpandable):
+    """The disorder's part of a free energy."""
+
+    @abstractmethod
+    def expand(self, steps: Steps, order: int) -> AbstractExpansion: ...
+
+
+class AbstractSolved(AbstractExpansion):
+    """The solutions of the PPDE and the SPDE. The inputs are the top field and the steps' own."""
 
     data: Cumulants
     descent: pde.Descent
     ascent: adjoint.Ascent
-
-    def data_of(self, term: "ParisiTerm", T: Array) -> Cumulants:
-        (table, dividers, _), y = self.descent.top, self.descent.levels.grid.y[0]
-        eta, nodes = self.descent.steps.eta, term.resolution.nodes
-        return top_cumulants(term.boundary, table, dividers, y, eta, T, nodes)
-
-    def inputs(self, data: Cumulants, strength: Array, steps: Steps) -> tuple[Array, Array]:
-        own = jnp.stack([steps.m, steps.variance], axis=1)
-        return top_field(data, strength, steps.eta, steps.T), own
 
     def linear(self, inputs: tuple[Array, Array]) -> Array:
         top, own = (a - lax.stop_gradient(a) for a in inputs)
@@ -106,11 +112,6 @@ class ParisiExpansion(AbstractExpansion):
 
     def remainder(self, jacobian: tuple[Array, Array]) -> Array:
         return adjoint.hessian(self.descent, self.ascent, *jacobian)
-
-    def defect(self) -> Array:
-        # At T = 0 a shock that is too weak for a tie is missing from chi, but not from dm/dy.
-        missing = self.descent.levels.curvature[0] - self.data.curvature
-        return jnp.abs(self.ascent.weights[0] @ missing) * self.descent.steps.eta
 
     def squares(self) -> tuple[Array, Array]:
         levels = self.descent.levels
@@ -128,19 +129,50 @@ class ParisiExpansion(AbstractExpansion):
         return variations.second_variation(self.descent, self.ascent, rows, columns)
 
 
+class ParisiExpansion(AbstractSolved):
+    """Those that start from a boundary function."""
+
+    tabulated: Tabulated
+
+    def data_of(self, term: "ParisiTerm", T: Array) -> Cumulants:
+        y, eta = self.descent.levels.grid.y[0], self.descent.steps.eta
+        return top_cumulants(term.boundary, *self.tabulated, y, eta, T, term.resolution.nodes)
+
+    def inputs(self, data: Cumulants, strength: Array, steps: Steps) -> tuple[Array, Array]:
+        own = jnp.stack([steps.m, steps.variance], axis=1)
+        return top_field(data, strength, steps.eta, steps.T), own
+
+    def defect(self) -> Array:
+        # At T = 0 a shock that is too weak for a tie is missing from chi, but not from dm/dy.
+        missing = self.descent.levels.curvature[0] - self.data.curvature
+        return jnp.abs(self.ascent.weights[0] @ missing) * self.descent.steps.eta
+
+
 class ParisiTerm(AbstractTerm):
     """f(0, 0) of the PPDE."""
 
     boundary: Boundary
     resolution: Resolution = eqx.field(static=True)
 
+    def _descend(self, steps: Steps, order: int) -> tuple[pde.Descent, Tabulated]:
+        start, tabulated = pde.start_from(self.boundary, steps, self.resolution)
+        return pde.descend(start, steps, self.resolution.nodes, order), tabulated
+
+    def in_units(self, unit: Array) -> "ParisiTerm":
+        """The term whose y is measured in this unit."""
+        return ParisiTerm(self.boundary.in_units(unit), self.resolution)
+
     def value(self, steps: Steps) -> Array:
         return pde.integrate(self.boundary, steps, self.resolution)[0]
 
-    def expand(self, steps: Steps, order: int) -> AbstractExpansion:
-        descent = pde.descend(self.boundary, steps, self.resolution, order)
-        return ParisiExpansion(descent.top.cumulants, descent, adjoint.ascend(descent, order))
+    def expand(self, steps: Steps, order: int) -> ParisiExpansion:
+        descent, tabulated = self._descend(steps, order)
+        ascent = adjoint.ascend(descent, order)
+        return ParisiExpansion(descent.top.cumulants, descent, ascent, tabulated)
 
     def distribution(self, steps: Steps) -> AbstractDistribution:
-        descent = pde.descend(self.boundary, steps, self.resolution)
-        return LocalField(self.boundary, descent, self.resolution)
+        descent, tabulated = self._descend(steps, 1)
+        return LocalField(self.boundary, tabulated, descent, self.resolution)
+
+    def parisi(self, steps: Steps) -> "tuple[ParisiTerm, Steps]":
+        return self, steps

@@ -1,5 +1,7 @@
 """The field at the top overlap, at any temperature."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -16,6 +18,13 @@ from rsbjax.parisi.thermal import thermal_cumulants, thermal_parts
 _JUMP = 1e-12
 # The inverse temperature that stands for T = 0 in locating shocks; no value depends on it.
 _COLD = 1e14
+
+
+class Tabulated(NamedTuple):
+    """A boundary function on its own grid, and the points that part its competing minima."""
+
+    table: Table
+    dividers: Array
 
 
 def tabulate(
@@ -36,7 +45,7 @@ def tabulate(
     start, guess = feature.initial(table, points, boundary.smooth_bend, eta)
     dividers = jnp.append(points, start.position[2 * points.size :])
     beta = jnp.where(T > 0, 1 / T, _COLD)
-    moved = feature.advance(start, table, guess, beta, eta, T * eta)
+    moved = feature.advance(start, table, guess, beta, eta / beta, T * eta)
     # The table places a shock to 1e-4, which is far wider than a tie.
     tied = when(T == 0, lambda y: on_ties(boundary, table, dividers, y, eta), moved.position)
     position = jnp.where(moved.shock, tied, moved.position)

@@ -9,15 +9,6 @@ from rsbjax.parisi.grid import GHOSTS, Grid, derivative
 from rsbjax.parisi.pde import Descent
 
 
-def _shocked(descent: Descent) -> Array:
-    """Whether chi at the top overlap holds a delta function, however little weight lies there."""
-    top, shock = descent.top, descent.levels.features.shock[0]
-    # Each breakpoint has two features and one divider, and a smooth bend has one of each.
-    at_breakpoints = shock[: 2 * (shock.size - top.dividers.size)].any()
-    overturned = (descent.steps.eta * top.table.curvature < -1).any()
-    return descent.steps.pinned & (at_breakpoints | overturned)
-
-
 def replicons(descent: Descent, ascent: Ascent, nodes: Array) -> Array:
     """Györgyi's Eq. 5.63 with chi for kappa, at the three rows of `nodes`."""
     first, legs = nodes[0], nodes[1:].ravel()
@@ -25,7 +16,7 @@ def replicons(descent: Descent, ascent: Ascent, nodes: Array) -> Array:
     left, right = jnp.split(carried[jnp.tile(first, 2), jnp.arange(legs.size)], 2)
     products = jnp.where(first[:, None] == 0, descent.top.cumulants.curvature**2, left * right)
     means = (ascent.weights[first] * products).sum(1)
-    return jnp.where((first == 0) & _shocked(descent), jnp.inf, means)
+    return jnp.where((first == 0) & descent.top.shocked, jnp.inf, means)
 
 
 def growth(descent: Descent, ascent: Ascent, node: Array, rough: bool) -> Array:

@@ -196,5 +196,6 @@ def differentiable(
     jacobian.defjvp(jacobian_jvp, symbolic_zeros=True)
     numbers.defjvp(numbers_jvp, symbolic_zeros=True)
     head, u, m = jnp.split(numbers(leaves, arrays), COLUMNS + 2 + np.array([0, found.steps.u.size]))
-    steps = found.steps._replace(eta=head[-2], T=head[-1], u=u, m=m)
-    return found._replace(values=Observables(*head[:COLUMNS]), steps=steps)
+    values = Observables(*head[:COLUMNS])
+    steps = found.steps._replace(eta=head[-2], T=head[-1], u=u, m=m, norm=values.self_overlap)
+    return found._replace(values=values, steps=steps)

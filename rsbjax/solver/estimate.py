@@ -9,8 +9,8 @@ from jax import Array
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.codes import Outcome
+from rsbjax.solver.examine import NOISE, Maximum
 from rsbjax.solver.extrapolation import History, Limit
-from rsbjax.solver.maximise import NOISE, Maximum
 from rsbjax.solver.objective import Chart, Evaluation
 
 COLUMNS = len(Observables._fields)
@@ -93,7 +93,7 @@ def conclude(
     # The two discretisations' Newton steps differ by their error, and each is right to first order.
     step = fine.newton()
     disagreement = jnp.abs(fine.slopes - best.slopes) + 1e-2 * noise
-    doubt = 3 * best._replace(slopes=disagreement).newton()
+    doubt = 3 * jnp.abs(best._replace(slopes=disagreement).newton())
     doubt += jnp.abs(step) * jnp.minimum(10 * jnp.abs(step).max(), 2.0)
     discretisation = 3 * jnp.abs(fine.value - best.value)
     value_error = discretisation + 2 * fine.decrement() + noise

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from rsbjax._checks import all_hold, enforce, whole, with_array_leaves
+from rsbjax._checks import Check, all_hold, enforce, whole, with_array_leaves
 from rsbjax._jax import frozen, is_concrete
 from rsbjax.ansatz.abstract import AbstractAnsatz, sample
 from rsbjax.errors import UNRESOLVED_POTENTIAL, ConvergenceError
@@ -16,7 +16,6 @@ from rsbjax.models.abstract import AbstractModel, prepared
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.opf import MAX_OVERLAPS, StepOPF, to_steps
 from rsbjax.parisi.steps import Steps
-from rsbjax.solver import objective
 from rsbjax.solver.maximise import checked_optimizer
 
 _ACCURACY = 1e-8
@@ -24,7 +23,7 @@ _RESOLUTION = Resolution()
 
 
 def _value(model: AbstractModel, steps: Steps, resolution: Resolution) -> Array:
-    return objective.value(model, model.term(steps.satisfiable, resolution), steps)
+    return model.functional(steps.satisfiable, resolution).value(steps)
 
 
 @eqx.filter_jit
@@ -52,7 +51,7 @@ def free_energy(model: AbstractModel, opf: StepOPF) -> Array:
         raise ValueError(
             f"opf must be a StepOPF, such as sol.opf.steps(), not {type(opf).__name__}."
         )
-    steps, checks = to_steps(opf, model.T)
+    steps, checks = to_steps(opf, model.T, model.room())
     checks = model.checks() + checks + model.admits(steps.satisfiable)
     enforce(checks)
     value = _confirmed(model, steps.padded(), all_hold(checks))
@@ -127,7 +126,11 @@ def fit(
     if not isinstance(ansatz, AbstractAnsatz):
         raise ValueError(f"ansatz must be an instance such as Polynomial(6), not {ansatz!r}.")
     steps, mesh = whole("steps", steps, 0, 10**7), whole("mesh", mesh, 1, MAX_OVERLAPS - 1)
-    enforce(model.checks())
+    sentence = (
+        "fit only maximises, and here f is a minimum over the self-overlap: "
+        "pass your optimizer to solve instead."
+    )
+    enforce([*model.checks(), Check(~model.room().free, sentence)])
     params = with_array_leaves(ansatz.init(model) if params is None else params)
     enforce(sample(ansatz, params, model, mesh)[1])
 

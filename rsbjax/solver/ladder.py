@@ -12,16 +12,18 @@ from jax import Array
 
 from rsbjax._jax import select
 from rsbjax._staged import rehearsing, repeat, stage
-from rsbjax.ansatz import moves
+from rsbjax.ansatz import chart, moves
 from rsbjax.ansatz.abstract import regime
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.solver import extrapolation
 from rsbjax.solver.estimate import COLUMNS, recorded
+from rsbjax.solver.examine import NOISE, nowhere
 from rsbjax.solver.extrapolation import History
-from rsbjax.solver.maximise import NOISE, Search, nowhere
+from rsbjax.solver.maximise import Search
 from rsbjax.solver.optimality import Survey, no_survey
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.rung import Rung, inspect, optimise
+from rsbjax.solver.sensitivity import FreeSteps
 from rsbjax.solver.starts import FEW, propose
 from rsbjax.solver.summary import Summary, summarise
 from rsbjax.solver.verdict import any_stable, judge, unstable_stretch
@@ -46,12 +48,15 @@ class Plan(NamedTuple):
 def begin(model: AbstractModel, overlaps: int, valid: Array) -> tuple[Progress, Array]:
     """The foot of the ladder, and whether the model lies exactly at capacity."""
     critical = (model.T == 0) & (jnp.abs(model.overload()) < 1e-14) & model.symmetric_at_capacity()
-    steps = moves.replica_symmetric(overlaps, jnp.full((), 0.5, float), *regime(model))
-    point, no = jnp.zeros(2 * overlaps), jnp.array(False)
-    rung, start = Rung(steps, nowhere(point, overlaps)), jnp.zeros((), int)
+    eta, norm = jnp.full((), 0.5, float), model.room().norm
+    steps = moves.replica_symmetric(overlaps, eta, *regime(model), norm)
+    point, no = jnp.zeros(2 * overlaps + 1), jnp.array(False)
+    rung, start = Rung(steps, nowhere(point, overlaps), chart.frame_of(steps)), jnp.zeros((), int)
     survey, history = no_survey(point, overlaps), History.empty(COLUMNS)
     unknown, done = jnp.full((), jnp.nan, float), ~valid | critical
-    return Progress(rung, steps, history, unknown, no, no, survey, no, start, done), critical
+    return Progress(
+        rung, FreeSteps(point, rung.frame), history, unknown, no, no, survey, no, start, done
+    ), critical
 
 
 @stage(heavy=False)
@@ -61,7 +66,7 @@ def _record(
     """Take in the maximum that was `found` from this `start`."""
     gain, runaway = found.best.value - state.rung.best.value, found.best.runaway
     better = found.best.converged & ~runaway & (gain > 3 * NOISE * found.best.magnitude)
-    steps, best = rung = select(better, found, state.rung)
+    steps, best, _ = rung = select(better, found, state.rung)
 
     symmetric = (found.steps.count == 1) & (state.history.known == 0)
     again = symmetric & (start < jnp.where(steps.pinned, Start.USUAL, Start.OTHER))
@@ -72,10 +77,12 @@ def _record(
     failed = ~jnp.isfinite(best.value) & ~again & ~runaway & (symmetric | (start > Start.USUAL))
 
     # A satisfiable state whose entropy runs away starts the ladder afresh, beyond capacity.
-    cold = Rung(moves.unsatisfiable(found.steps), best._replace(value=jnp.full((), -jnp.inf)))
+    cold = moves.unsatisfiable(found.steps, found.frame.freezes)
     state = Progress(
-        rung=select(runaway, cold, rung),
-        previous=select(better, state.rung.steps, state.previous),
+        rung=select(
+            runaway, Rung(cold, best._replace(value=jnp.full((), -jnp.inf)), rung.frame), rung
+        ),
+        previous=select(better, state.rung.family(), state.previous),
         history=history._replace(known=jnp.where(runaway, 0, history.known)),
         at_replicon=jnp.where(
             settled & jnp.isnan(state.at_replicon), best.replicon[0], state.at_replicon
@@ -91,7 +98,11 @@ def _record(
     k, scale = steps.count - 1, model.scale(best.value, steps.satisfiable)
     known = extrapolation.free_steps(history).gain_error < 0.8 * goal.tol * scale
     known &= (k >= _ENOUGH) | (gain < 100 * NOISE * best.magnitude)
-    last = (k >= goal.most) | (start == Start.NONE) | ~goal.restricted & better & known
+    last = (
+        (k >= goal.most - (rung.frame.freezes & ~goal.restricted))
+        | (start == Start.NONE)
+        | ~goal.restricted & better & known
+    )
     first, final = unstable_stretch(steps, best.replicon)
     wanted = last | ~better | (first == final) | (k <= FEW) & any_stable(steps, best.replicon)
     return state, Plan(settled, settled & wanted & ~state.surveyed, last)
@@ -100,7 +111,7 @@ def _record(
 @stage(heavy=False)
 def decide(goal: Goal, state: Progress, plan: Plan, survey: Survey) -> Progress:
     """Whether the climb ends here."""
-    (steps, best), surveyed = state.rung, state.surveyed | plan.inspect
+    (steps, best, _), surveyed = state.rung, state.surveyed | plan.inspect
     verdict, tested = judge(steps, survey, best.replicon), plan.settled & surveyed
     # A distant peak that is positive only within its error is worth a try too.
     incomplete = verdict.incomplete | verdict.optimal & (survey.distant > survey.noise)
@@ -119,8 +130,8 @@ def attempt(
     model: AbstractModel, goal: Goal, search: Search, state: Progress
 ) -> tuple[Progress, Plan]:
     """Maximise from the next start."""
-    proposal, start, share = propose(state, goal)
-    found = optimise(model, proposal, search, state.rung.best.value, share)
+    proposal, frame, start, share = propose(model, state, goal)
+    found = optimise(model, proposal, frame, search, state.rung.best.value, share)
     return _record(model, goal, state, found, start)
 
 

@@ -14,24 +14,22 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from rsbjax._jax import batch_max, eigh, select
+from rsbjax._jax import batch_max, select
+from rsbjax.functionals.abstract import AbstractFunctional
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
-from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractTerm
-from rsbjax.solver import objective
+from rsbjax.solver.examine import NOISE, Landscape, Maximum, Tether, examine, nowhere
 
 NEWTON = optax.sgd(1.0)
 """The default optimiser. In whitened coordinates a unit gradient step is Newton's."""
 
-NOISE = 1e-12
-"""Differences of the objective below this share of its magnitude mean nothing."""
-
 _ROUNDS, _PATIENCE = 120, 12
 _FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 0.7, 1.5, 1e-6
 _DAMPING = np.append(0.0, np.logspace(-13, 3, 41))
-# No satisfiable state has an entropy below minus this, short of 1 - q = 1e-20.
-_RUNAWAY = 30.0
+# How often the self-overlap may jump to a lower minimum before the point counts as no saddle.
+_JUMPS = 2
+# How often its tether may be moved along.
+_RELEASES = 30
 
 
 def checked_optimizer(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
@@ -41,90 +39,12 @@ def checked_optimizer(optimizer: optax.GradientTransformation) -> optax.Gradient
     return optimizer
 
 
-class Landscape(NamedTuple):
-    """A family of step functions, as functions of a point and a shift away from it."""
-
-    steps: Callable[[Array, Array], Steps]
-    move: Callable[[Array, Array], Array]
-    """The shifted point."""
-    length: Callable[[Array, Array], Array]
-    """The relative change of the step function; NaN if it is no longer admissible."""
-    in_use: Array
-
-
 class Search(NamedTuple):
     """How to maximise."""
 
     resolution: Resolution
     optimizer: optax.GradientTransformation
     max_steps: Array
-
-
-class Maximum(NamedTuple):
-    """A point, and the objective around it."""
-
-    point: Array
-    value: Array
-    response: Array
-    magnitude: Array
-    replicon: Array
-    response_gradient: Array
-    axes: Array
-    curvatures: Array
-    """Eigenvectors, as columns, and eigenvalues of minus the Hessian."""
-    slopes: Array
-    """The gradient along the axes."""
-    converged: Array
-    runaway: Array
-    """Whether the entropy of a satisfiable state fell without bound, so that there is none."""
-
-    def stiffness(self) -> Array:
-        return jnp.maximum(jnp.abs(self.curvatures), 1e-2 * NOISE * self.magnitude)
-
-    def newton(self) -> Array:
-        """The step to the maximum along each axis, as far as a quadratic can be trusted."""
-        return jnp.clip(self.slopes / self.stiffness(), -1.0, 1.0)
-
-    def decrement(self) -> Array:
-        """Twice the gain that the step promises."""
-        return self.slopes @ self.newton()
-
-    def summit(self) -> tuple[Array, Array]:
-        """The objective and the response that the step promises."""
-        rise = self.response_gradient @ self.axes @ self.newton()
-        return self.value + self.decrement() / 2, self.response + rise
-
-
-def nowhere(point: Array, overlaps: int) -> Maximum:
-    """A placeholder that any maximum exceeds."""
-    zero, vector, no = jnp.zeros(()), jnp.zeros_like(point), jnp.array(False)
-    nodes, axes = jnp.zeros(overlaps + 1), jnp.zeros((point.size, point.size))
-    return Maximum(
-        point, zero - jnp.inf, zero, zero + 1, nodes, vector, axes, vector, vector, no, no
-    )
-
-
-def _examine(
-    model: AbstractModel, term: AbstractTerm, landscape: Landscape, point: Array
-) -> Maximum:
-    use, origin = landscape.in_use, jnp.zeros_like(point)
-    at, hessian, response_gradient = objective.expand(
-        model, term, lambda shift: landscape.steps(point, shift), origin
-    )
-    hessian = jnp.where(use & use[:, None], -hessian, at.magnitude * jnp.eye(point.size))
-    gradient = jnp.where(use, at.gradient, 0.0)
-    finite = jnp.isfinite(hessian).all() & jnp.isfinite(gradient).all()
-    curvatures, axes = eigh(jnp.where(finite, hessian, 0.0))
-    slopes = gradient @ axes
-    # At a saddle the gradient may vanish by symmetry, so leave it regardless.
-    push = jnp.where(curvatures < -1e-7 * at.magnitude, -0.05 * curvatures, 0.0)
-    slopes = jnp.where(jnp.abs(slopes) < 1e-6 * push, push, slopes)
-    return Maximum(
-        *(point, jnp.where(finite, at.value, jnp.nan), at.response, at.magnitude, at.replicon),
-        *(jnp.where(use, response_gradient, 0.0), axes * use[:, None], curvatures, slopes),
-        converged=jnp.array(False),
-        runaway=landscape.steps(point, origin).satisfiable & (at.value > _RUNAWAY),
-    )
 
 
 class _Descent(NamedTuple):
@@ -166,8 +86,7 @@ def _optimise(
 
 
 def _propose(
-    model: AbstractModel,
-    term: AbstractTerm,
+    functional: AbstractFunctional,
     landscape: Landscape,
     search: Search,
     best: Maximum,
@@ -196,7 +115,7 @@ def _propose(
     def exact(z: Array) -> Array:
         steps = landscape.steps(best.point, best.axes @ (unit * z))
         damping = (1 - best.stiffness() / stiffness) @ z**2 / 2
-        return (best.value - objective.value(model, term, steps)) / promise + damping
+        return (best.value - functional.value(steps)) / promise + damping
 
     def quadratic(z: Array) -> Array:
         return gradient @ z + z @ z / 2
@@ -229,6 +148,7 @@ class _State(NamedTuple):
     """Rounds since either was clearly beaten."""
     rounds: Array
     steps: Array
+    tether: Tether
     done: Array
 
 
@@ -241,10 +161,10 @@ def maximise(
 ) -> Maximum:
     """Climb from `start`. `enough(value)` is a promised gain too small to be worth a step."""
     first = landscape.steps(start, jnp.zeros_like(start))
-    term = model.term(first.satisfiable, search.resolution)
+    functional = model.functional(first.satisfiable, search.resolution)
 
     def body(state: _State) -> _State:
-        found = _examine(model, term, landscape, state.trial)
+        found = examine(model, functional, landscape, state.trial, state.promise, state.tether)
         gain, noise = found.value - state.best.value, NOISE * found.magnitude
         # Within the noise of the value, the gradient is the better judge.
         closer = (gain > -100 * noise) & (found.decrement() < state.best.decrement())
@@ -271,7 +191,7 @@ def maximise(
         done = converged | stuck | spent | best.runaway
 
         budget = jnp.where(done, 0, search.max_steps - state.steps)
-        shift, size, steps = _propose(model, term, landscape, search, best, radius, budget)
+        shift, size, steps = _propose(functional, landscape, search, best, radius, budget)
         return _State(
             best=best._replace(converged=converged),
             trial=landscape.move(best.point, best.axes @ shift),
@@ -282,12 +202,33 @@ def maximise(
             idle=idle,
             rounds=state.rounds + 1,
             steps=state.steps + steps,
+            tether=state.tether._replace(scan=jnp.array(False)),
             done=done,
         )
 
     zero, none = jnp.zeros(()), jnp.zeros((), int)
     radius, records = zero + _FIRST_RADIUS, jnp.full(2, -jnp.inf, float)
-    state = _State(
-        nowhere(start, first.m.size), start, zero, zero, radius, records, none, none, none, none > 0
-    )
-    return lax.while_loop(lambda state: ~state.done, body, state).best
+    empty = nowhere(start, first.m.size)
+
+    restraint = jnp.where(landscape.in_use[-1], model.restraint(first), 0.0)
+
+    def climb(point: Array, scan: Array) -> Maximum:
+        counts, tether = (none, none, none), Tether(point[-1], restraint, scan)
+        state = _State(empty, point, zero, zero, radius, records, *counts, tether, none > 0)
+        return lax.while_loop(lambda state: ~state.done, body, state).best
+
+    if not model.varies_norm:
+        return climb(start, none > 0)
+
+    # A maximum at which the self-overlap is the global minimiser is also the least of the maxima.
+    def again(state: tuple[Maximum, Array, Array]) -> tuple[Maximum, Array, Array]:
+        before, visits, _ = state
+        found = climb(before.point, landscape.scanned & (visits > 0) & (visits <= _JUMPS))
+        stretch = jnp.abs(found.point[-1] - before.point[-1])
+        jumped = landscape.scanned & ((visits == 0) | (stretch > 0.03))
+        taut = restraint * stretch**2 > jnp.maximum(enough(found.value), NOISE * found.magnitude / 1e3)
+        due = found.converged & (jumped | taut)
+        spent = visits >= jnp.where(jumped, _JUMPS, _RELEASES)
+        return found._replace(converged=found.converged & ~(due & spent)), visits + 1, due & ~spent
+
+    return lax.while_loop(lambda state: state[2], again, (empty, none, none == 0))[0]

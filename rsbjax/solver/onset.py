@@ -10,9 +10,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rsbjax.models.abstract import AbstractModel
+from rsbjax.functionals.abstract import AbstractLocal
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractExpansion
 
 
 class Onset(NamedTuple):
@@ -21,14 +20,11 @@ class Onset(NamedTuple):
     x: Array
     """T m_c."""
     bend: Array
-    """The replicon's second derivative by q there, times (1 - q)^2 Delta^2."""
+    """The scaled replicon's second derivative by q there, times (1 - q)^2."""
 
 
-def onset(
-    model: AbstractModel, local: AbstractExpansion, steps: Steps, node: Array, rough: bool = False
-) -> Onset:
+def onset(local: AbstractLocal, steps: Steps, node: Array, rough: bool = False) -> Onset:
     """At a node of the steps about which `local` was made. The `rough` one bounds its error."""
-    slope, bend = model.replicon_growth(steps, node, local.growth(node, rough))
+    slope, bend = local.growth(node, rough)
     m = -slope[0] / slope[1]
-    scale = (steps.u[node] * steps.delta[node]) ** 2
-    return Onset(steps.T * m, scale * bend @ jnp.stack([jnp.ones_like(m), m, m * m]))
+    return Onset(steps.T * m, steps.u[node] ** 2 * bend @ jnp.stack([jnp.ones_like(m), m, m * m]))

@@ -10,11 +10,13 @@ automatic differentiation gives G there, and the SPDE gives its first two deriva
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from rsbjax._jax import select
+from rsbjax.functionals.abstract import Forces
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps, make_steps
@@ -25,6 +27,7 @@ from rsbjax.solver.onset import onset
 _OUTER, _INNER, _WIDEST = 10, 5, 3
 # How far in log u the probes reach towards q = 1, at T > 0 and at T = 0.
 _REACH, _COLD_REACH = 6.0, 12.0
+_CLOSEST = 1e-10
 # A state that is far from q = 1 may be overtaken by a nearly frozen one, which takes this reach.
 _FAR, _DEEP_REACH = 0.02, 20.0
 # Where G is read between two nodes; close to an overlap its features are arbitrarily small.
@@ -32,6 +35,7 @@ _EDGE = np.logspace(-5, -1.7, 10)
 _SAMPLES = np.concatenate([_EDGE, np.linspace(0.04, 0.96, 32), 1 - _EDGE[::-1]])
 # The accuracy of G, as a share of the objective's magnitude.
 _NOISE = 3e-9
+_PLAIN = 0.3
 
 
 class Survey(NamedTuple):
@@ -61,7 +65,7 @@ def _fractions(count: int) -> np.ndarray:
     return (1 - np.cos(np.pi * np.arange(1, count + 1) / (count + 1))) / 2
 
 
-def _probes(steps: Steps, reach: Array) -> tuple[Array, Array]:
+def _probes(steps: Steps, reach: Array, closest: Array) -> tuple[Array, Array]:
     """Values of u and the stretch that each lies in; unused probes lie beyond the last."""
     u, count, pinned = steps.u, steps.count, steps.pinned
     lowest = jnp.where(steps.u_max > 0, steps.u_max, 0.02)
@@ -72,14 +76,20 @@ def _probes(steps: Steps, reach: Array) -> tuple[Array, Array]:
     # Among many steps only the widest can be a plateau.
     widths = jnp.where((np.arange(_WIDEST) == 0) | (count <= _WIDEST + 2), widths, -1.0)
     upper, lower = jnp.maximum(u[cells, None], 1e-300), u[cells + 1, None]
+    # At T = 0 a new overlap comes as close as eta^2, and q-hat goes with the square of u.
+    cold = jnp.maximum(_COLD_REACH, jnp.log(highest / jnp.maximum(steps.eta**2 / 10, _CLOSEST)))
+    deepest = jnp.log(highest / jnp.where(pinned, jnp.sqrt(closest), closest))
+    reach = jnp.clip(deepest, 0.5, jnp.where(pinned, cold, reach))
+    # With no room below q_min, those probes go to the lowest step, where G may be as flat as q^p.
+    spare, even = (count > 1) & (steps.u_max > 1 - 1e-4), (0.5 + np.arange(_OUTER)) / _OUTER
     places = [
-        highest * jnp.exp(-jnp.where(pinned, _COLD_REACH, reach) * _fractions(_OUTER)),
-        lowest ** _fractions(_OUTER),
+        highest * jnp.exp(-reach * _fractions(_OUTER)),
+        jnp.where(spare, u[count - 2] + steps.variance[count - 2] * even, lowest ** _fractions(_OUTER)),
         (upper * (lower / upper) ** _fractions(_INNER)).ravel(),
     ]
     stretches = [
         jnp.full(_OUTER, pinned, int),
-        jnp.full(_OUTER, count),
+        jnp.full(_OUTER, count - spare),
         jnp.repeat(jnp.where(widths > 0, cells + 1, count + 1), _INNER),
     ]
     return jnp.concatenate(places), jnp.concatenate(stretches)
@@ -97,6 +107,19 @@ def _hermite(h: Array, ends: list[Array]) -> tuple[Array, Array]:
     return quintic, cubic
 
 
+def _left_over(height: Array, stretch: Array, live: Array, starts: Array) -> Array:
+    """What is left of the gradient across each step, beyond a valley of G that is far deeper.
+
+    There G is measured from the next overlap, so that this is not taken for a peak.
+    """
+    member = (stretch == np.arange(starts.size)[:, None]) & live
+    floors = jnp.where(member, height.min(1), jnp.inf)
+    own = jnp.minimum(stretch, starts.size - 1)
+    rest = jnp.where(stretch < jnp.where(live, stretch, 0).max(), jnp.diff(starts, append=0.0)[own], 0.0)
+    beyond = jnp.arange(stretch.size) > jnp.argmin(floors, axis=1)[own]
+    return jnp.where(beyond & (floors.min(1)[own] < -1e4 * jnp.abs(rest)), rest, 0.0)[:, None]
+
+
 def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise: Array) -> tuple:
     """The fields of `Survey` that describe G, which rises by `rise` over each step of `cut`."""
     u, s = cut.u, jnp.log(jnp.maximum(cut.u, 1e-300))
@@ -104,11 +127,15 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     total = jnp.append(0.0, jnp.cumsum(rise))
     # G starts afresh at each overlap, so that what is left of the gradient does not add up.
     first = jnp.searchsorted(stretch, jnp.maximum(jnp.arange(size), 1))
-    slope = u * at.force / 2
-    fine, rough = _hermite(
-        jnp.diff(s), [total, slope, slope - at.replicon * (u / cut.delta) ** 2 / 2]
-    )
+    slope = u * at.forces.force / 2
+    fine, rough = _hermite(jnp.diff(s), [total, slope, slope - at.forces.rate * u**2 / 2])
+    # Between two plainly stable nodes with forces of one sign, G has no extremum.
+    force, stable = at.forces.force, at.forces.replicon > _PLAIN
+    plain = (stable[1:] & stable[:-1] & (force[1:] * force[:-1] >= 0))[:, None]
+    ends = jnp.sort(jnp.stack([total[:-1], total[1:]]), axis=0)[..., None]
+    fine, rough = (jnp.where(plain, jnp.clip(a, *ends), a) for a in (fine, rough))
     height = fine - total[first][jnp.minimum(stretch, size - 1), None]
+    height -= _left_over(height, stretch, live, total[first])
     places = jnp.exp(s[:-1, None] + jnp.diff(s)[:, None] * _SAMPLES)
     unit = (cut.delta[:-1, None] + cut.m[:, None] * (places - u[:-1, None])) / places
     height = jnp.where(live[:, None], height, -jnp.inf).ravel()
@@ -142,32 +169,32 @@ def _probed(
 ) -> tuple[Survey, Array]:
     """The survey, and whether the interactions are fading at the probe nearest to q = 1."""
     steps = chart(coordinates)
-    overlaps, (probes, probed) = steps.m.size, _probes(steps, reach)
+    overlaps, (probes, probed) = steps.m.size, _probes(steps, reach, model.room().closest)
     index = jnp.arange(overlaps)
     stretch = jnp.append(jnp.where(index < steps.count, index + 1, steps.count + 1), probed)
     order = jnp.lexsort((jnp.append(steps.u[:-1], probes), stretch))
     stretch, count = stretch[order], (stretch <= steps.count).sum()
-    T = jnp.where(steps.pinned, 1.0, steps.T)
 
     def cut(variables: Array) -> Steps:
         whole, raised = chart(variables[: coordinates.size]), variables[coordinates.size :]
-        u = jnp.append(whole.u[:-1], probes)[order]
+        u, T = jnp.append(whole.u[:-1], probes)[order], jnp.where(whole.pinned, 1.0, whole.T)
         m = jnp.append(1 / T, whole.m)[jnp.minimum(stretch, overlaps)]
         eta = jnp.where(whole.pinned, whole.eta, u[0] / T)
-        steps = make_steps(u, m, count, eta, whole.T, whole.satisfiable)
+        steps = make_steps(u, m, count, eta, whole.T, whole.satisfiable, whole.norm)
         return steps._replace(m=steps.m + raised)
 
     variables = jnp.append(coordinates, jnp.zeros(order.size))
     at, local = objective.evaluate(model, cut, variables, resolution)
     # F vanishes at an overlap; its error there would swamp G nearby.
-    stationary = at._replace(force=jnp.where(jnp.append(order < overlaps, False), 0.0, at.force))
+    force = jnp.where(jnp.append(order < overlaps, False), 0.0, at.forces.force)
+    stationary = at._replace(forces=at.forces._replace(force=force))
     rise = at.gradient[coordinates.size :]
     shape = _read(cut(variables), stretch, overlaps + 1, stationary, rise)
     nodes = jnp.append(jnp.argsort(order)[:overlaps], order.size)
     gradient = at.gradient[: coordinates.size]
-    own = at._replace(gradient=gradient, force=at.force[nodes], replicon=at.replicon[nodes])
-    last, before = 1 - at.replicon[:2]
-    shape += (onset(model, local, cut(variables), nodes[steps.count - 1]).bend,)
+    own = at._replace(gradient=gradient, forces=jax.tree.map(lambda a: a[nodes], at.forces))
+    last, before = 1 - at.forces.replicon[:2]
+    shape += (onset(local, cut(variables), nodes[steps.count - 1]).bend,)
     return Survey(own, *shape), last < jnp.minimum(before + 1e-9, 0.25)
 
 
@@ -194,5 +221,5 @@ def survey(
 def no_survey(coordinates: Array, overlaps: int) -> Survey:
     """A placeholder."""
     zero, nodes = jnp.zeros(()), jnp.zeros(overlaps + 1)
-    at = objective.Evaluation(zero, zero, zero, jnp.zeros_like(coordinates), nodes, nodes)
+    at = objective.Evaluation(zero, zero, zero, jnp.zeros_like(coordinates), Forces.blank(nodes))
     return Survey(at, nodes, nodes, nodes, zero, zero, zero, zero, zero)

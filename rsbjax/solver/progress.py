@@ -9,6 +9,7 @@ from rsbjax.parisi.steps import Steps
 from rsbjax.solver.extrapolation import History
 from rsbjax.solver.optimality import Survey
 from rsbjax.solver.rung import Rung
+from rsbjax.solver.sensitivity import FreeSteps
 
 
 class Start(IntEnum):
@@ -33,7 +34,7 @@ class Goal(NamedTuple):
 class Progress(NamedTuple):
     rung: Rung
     """The highest; its value is minus infinity if its regime has none yet."""
-    previous: Steps
+    previous: FreeSteps
     """The one before it."""
     history: History
     at_replicon: Array

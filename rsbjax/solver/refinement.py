@@ -5,7 +5,7 @@ from jax import Array
 
 from rsbjax._jax import select
 from rsbjax._staged import perhaps, stage
-from rsbjax.ansatz import moves
+from rsbjax.ansatz import chart, moves
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
@@ -18,23 +18,24 @@ _ROUNDS, _SHARE = 12, 1e-3
 
 
 @stage(heavy=False)
-def _doubled(steps: Steps, smooth: Array) -> tuple[Steps, Array, Array, tuple[Array, Array]]:
+def _doubled(model: AbstractModel, steps: Steps, smooth: Array) -> tuple:
     count = jnp.minimum(2 * steps.count - 1, steps.m.size)
     wanted = (smooth[1] > smooth[0]) & (steps.count > _LEAST) & (count > steps.count)
     wanted &= jnp.isfinite(steps.eta)
     settings = jnp.zeros((), int) + _ROUNDS, jnp.zeros(()) + _SHARE
     start = moves.resample(steps, smooth[0], smooth[1], count)
-    return start, smooth.at[1].add(count - steps.count), wanted, settings
+    frame = chart.framed(start, model, jnp.array(True))
+    return (start, frame), smooth.at[1].add(count - steps.count), wanted, settings
 
 
 def refined(
     model: AbstractModel, steps: Steps, smooth: Array, objective: Array, resolution: Resolution
 ) -> tuple[Steps, Array]:
     """Up to twice the steps across the stretch `smooth`, and their stretch, if they do better."""
-    start, longer, wanted, (rounds, share) = _doubled(steps, smooth)
+    start, longer, wanted, (rounds, share) = _doubled(model, steps, smooth)
 
     def improve(old: tuple[Steps, Array]) -> tuple[Steps, Array]:
-        found = optimise(model, start, Search(resolution, NEWTON, rounds), objective, share)
+        found = optimise(model, *start, Search(resolution, NEWTON, rounds), objective, share)
         return select(
             found.best.converged & (found.best.value > objective), (found.steps, longer), old
         )

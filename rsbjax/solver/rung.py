@@ -11,8 +11,15 @@ from rsbjax.ansatz import chart
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
-from rsbjax.solver.maximise import Landscape, Maximum, Search, maximise
+from rsbjax.solver.examine import RUNAWAY, Landscape, Maximum
+from rsbjax.solver.maximise import Search, maximise
 from rsbjax.solver.optimality import Survey, survey
+from rsbjax.solver.sensitivity import FreeSteps
+
+# Rungs with up to this many overlaps look for other minima over the self-overlap.
+_SCANNED = 3
+# A curvature in log q_min below this share of the objective's magnitude does not fix q_min.
+_LOOSE = 1e-9
 
 
 class Rung(NamedTuple):
@@ -20,36 +27,68 @@ class Rung(NamedTuple):
 
     steps: Steps
     best: Maximum
+    frame: chart.Frame
 
     def shifted(self, shift: Array) -> Steps:
-        return chart.steps_at(self.best.point + shift, chart.frame_of(self.steps))
+        return chart.along_power_laws(self.best.point, self.frame, shift)
+
+    def family(self) -> FreeSteps:
+        return FreeSteps(self.best.point, self.frame)
 
 
-def _landscape(frame: chart.Frame, overlaps: int) -> Landscape:
+def _landscape(frame: chart.Frame, overlaps: int, free: Array) -> Landscape:
     def steps(point: Array, shift: Array) -> Steps:
         return chart.along_power_laws(point, frame, shift)
 
     def move(point: Array, shift: Array) -> Array:
-        return chart.coordinates_of(steps(point, shift))
+        return chart.coordinates_of(steps(point, shift), frame)
 
     def length(point: Array, shift: Array) -> Array:
         # Where the path nears the edge of the monotone OPFs, the coordinates run away.
         return jnp.maximum(jnp.abs(shift), jnp.abs(move(point, shift) - point) / 2).max()
 
-    return Landscape(steps, move, length, chart.in_use(frame, overlaps))
+    ceiling, scanned = jnp.where(frame.freezes, 0.0, RUNAWAY), free & (frame.count <= _SCANNED)
+    return Landscape(steps, move, length, chart.in_use(frame, overlaps), ceiling, scanned)
+
+
+def loose(steps: Steps, best: Maximum) -> Array:
+    """Whether the objective is too flat to fix q_min, as where it goes with q_min to the power p."""
+    node, u = steps.count - 1, steps.u_max
+    weight, rate = jnp.where(node > 0, steps.m[node - 1], 1 / steps.T), best.forces.rate[node]
+    flat = weight * jnp.abs(rate) * (u * (1 - u)) ** 2 < _LOOSE * best.magnitude
+    return flat & (best.replicon[node] > 0.05) & ((u > 0.5) | (jnp.abs(rate) < 1e-2 * best.forces.unit[node] * steps.norm**2))
+
+
+def _polished(steps: Steps, best: Maximum) -> Steps:
+    """With a step of Newton's method on the equation of q_min, if that is `loose`."""
+    node = steps.count - 1
+    u = jnp.minimum(steps.u_max - best.forces.drift[node], 1.0)
+    room = u > jnp.where(node > 0, steps.u[node - 1], 0.0)
+    return steps._replace(
+        u=steps.u.at[node].set(jnp.where(loose(steps, best) & room, u, steps.u_max))
+    )
 
 
 @stage(heavy=True)
 def optimise(
-    model: AbstractModel, start: Steps, search: Search, floor: Array, share: Array
+    model: AbstractModel,
+    start: Steps,
+    frame: chart.Frame,
+    search: Search,
+    floor: Array,
+    share: Array,
 ) -> Rung:
     """Maximise from `start`, until what is left is this `share` of the gain over `floor`."""
-    frame = chart.frame_of(start)
+    landscape = _landscape(frame, start.m.size, model.room().free)
     best = maximise(
-        *(model, _landscape(frame, start.m.size), chart.coordinates_of(start), search),
+        *(model, landscape, chart.coordinates_of(start, frame), search),
         lambda value: jnp.where(jnp.isfinite(floor), share * (value - floor), 0.0),
     )
-    return Rung(chart.steps_at(best.point, frame), best)
+    steps = chart.steps_at(best.point, frame)
+    point = jnp.where(
+        loose(steps, best), chart.coordinates_of(_polished(steps, best), frame), best.point
+    )
+    return Rung(chart.steps_at(point, frame), best._replace(point=point), frame)
 
 
 @stage(heavy=True)

@@ -18,8 +18,9 @@ from rsbjax.parisi.steps import Steps
 from rsbjax.solver import extrapolation, objective
 from rsbjax.solver.codes import Continuous
 from rsbjax.solver.estimate import COLUMNS, Estimate, conclude, reach, recorded
+from rsbjax.solver.examine import RUNAWAY, Landscape, Maximum, nowhere
 from rsbjax.solver.extrapolation import History
-from rsbjax.solver.maximise import Landscape, Maximum, Search, maximise, nowhere
+from rsbjax.solver.maximise import Search, maximise
 from rsbjax.solver.sensitivity import AbstractFamily
 
 MESHES = (16, 32, 64, 128)
@@ -33,14 +34,19 @@ class Sampled(AbstractFamily):
     rung: Array
     ansatz: AbstractAnsatz
     params: Any
-    """Their floating-point leaves are replaced by `point`."""
+    """Their floating-point leaves are replaced by `point`, which ends in the log of the norm."""
+    varied: Array
 
     def on_mesh(self, model: AbstractModel, mesh: int, point: Array) -> Steps:
         """The steps, with a NaN for eta if they are not valid."""
         free, fixed = eqx.partition(self.params, eqx.is_inexact_array)
-        params = eqx.combine(ravel_pytree(free)[1](point), fixed)
+        params = eqx.combine(ravel_pytree(free)[1](point[:-1]), fixed)
         steps, checks = sample(self.ansatz, params, model, mesh)
-        return steps._replace(eta=jnp.where(all_hold(checks), steps.eta, jnp.nan))
+        norm = jnp.where(self.varied, jnp.exp(point[-1]), steps.norm)
+        return steps._replace(eta=jnp.where(all_hold(checks), steps.eta, jnp.nan), norm=norm)
+
+    def in_use(self) -> Array:
+        return jnp.ones(self.point.size, bool).at[-1].set(self.varied)
 
     def sizes(self, model: AbstractModel) -> list[int]:
         """The overlaps on each mesh."""
@@ -48,7 +54,7 @@ class Sampled(AbstractFamily):
         return [jax.eval_shape(on_mesh, self.point).m.size for on_mesh in meshes]
 
     def at(self, point: Array, rung: Array) -> "Sampled":
-        return Sampled(point, rung, self.ansatz, self.params)
+        return Sampled(point, rung, self.ansatz, self.params, self.varied)
 
     def steps(self, model: AbstractModel, shift: Array) -> Steps:
         size = max(self.sizes(model))
@@ -61,7 +67,7 @@ class Sampled(AbstractFamily):
     def moved(self, model: AbstractModel, shift: Array) -> "Sampled":
         return self.at(self.point + shift, self.rung)
 
-    def reported(self, steps: Steps) -> Steps:
+    def reported(self, model: AbstractModel, steps: Steps) -> Steps:
         return distinct(steps)
 
 
@@ -77,18 +83,20 @@ def refine(
     model: AbstractModel,
     ansatz: AbstractAnsatz,
     params: Any,
+    norm: Array,
     search: Search,
     tol: Array,
     valid: Array,
 ) -> tuple[Estimate, tuple[Sampled, Sampled]]:
-    """Solve `model` from `params`, unless it is not `valid`; also, the last two maxima."""
+    """Solve `model` from `params` and `norm`, unless it is not `valid`; also, the last two maxima."""
     start = ravel_pytree(eqx.filter(params, eqx.is_inexact_array))[0]
     if not 1 <= start.size <= MAX_PARAMETERS:
         raise ValueError(
             f"solve takes an ansatz with 1 to {MAX_PARAMETERS} floating-point parameters, "
             f"not {start.size}: use fit for more."
         )
-    family = Sampled(start, jnp.zeros((), int), ansatz, params)
+    start = jnp.append(start, jnp.log(norm))
+    family = Sampled(start, jnp.zeros((), int), ansatz, params, model.room().varied)
     sizes = family.sizes(model)
 
     def length(point: Array, shift: Array) -> Array:
@@ -103,7 +111,7 @@ def refine(
         def steps(point: Array, shift: Array) -> Steps:
             return family.at(point, rung).steps(model, shift)
 
-        return Landscape(steps, jnp.add, length, family.in_use())
+        return Landscape(steps, jnp.add, length, family.in_use(), RUNAWAY, jnp.array(False))
 
     def body(state: _State) -> _State:
         rung = state.history.known
@@ -130,7 +138,7 @@ def refine(
         *found[:-1],
         reach=reach(history, found[0], limit),
         history=history,
-        steps=steps,
+        steps=steps._replace(norm=found[0].self_overlap),
         smooth=jnp.where(continuous, jnp.stack([0, steps.count - 1]), 0),
         phase=jnp.where(continuous, Continuous.SG_I, steps.count - 1),
         stable=jnp.array(False),

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from rsbjax._checks import all_hold
-from rsbjax._jax import eigh
+from rsbjax._jax import pseudo_inverse
 from rsbjax._staged import stage
 from rsbjax.ansatz import chart
 from rsbjax.models.abstract import AbstractModel, Observables
@@ -38,13 +38,13 @@ class AbstractFamily(eqx.Module):
     def moved(self, model: AbstractModel, shift: Array) -> "AbstractFamily":
         """The same family around that member."""
 
+    @abstractmethod
     def in_use(self) -> Array:
         """Which coordinates matter."""
-        return jnp.ones(self.point.size, bool)
 
-    def reported(self, steps: Steps) -> Steps:
+    @abstractmethod
+    def reported(self, model: AbstractModel, steps: Steps) -> Steps:
         """A member as a solution holds it."""
-        return steps
 
 
 class FreeSteps(AbstractFamily):
@@ -54,13 +54,18 @@ class FreeSteps(AbstractFamily):
     frame: chart.Frame
 
     def _frame(self, model: AbstractModel) -> chart.Frame:
-        return self.frame._replace(T=jnp.where(self.frame.satisfiable, 1.0, model.T))
+        T = jnp.where(self.frame.satisfiable, 1.0, model.T)
+        return self.frame._replace(T=T, norm=model.room().norm)
 
     def steps(self, model: AbstractModel, shift: Array) -> Steps:
         return chart.along_power_laws(self.point, self._frame(model), shift)
 
     def moved(self, model: AbstractModel, shift: Array) -> "FreeSteps":
-        return FreeSteps(chart.coordinates_of(self.steps(model, shift)), self.frame)
+        point = chart.coordinates_of(self.steps(model, shift), self._frame(model))
+        return FreeSteps(point, self.frame)
+
+    def reported(self, model: AbstractModel, steps: Steps) -> Steps:
+        return steps.frozen_at(model.T)
 
     def in_use(self) -> Array:
         return chart.in_use(self.frame, self.point.size // 2)
@@ -99,7 +104,7 @@ def sensitivity(
     """Differentiate the maximum at the family's point, by all parameters but the `fixed` ones."""
     theta, origin, use = parameters(model), jnp.zeros_like(family.point), family.in_use()
     steps, count = family.steps(model, origin), theta.size
-    local = model.term(steps.satisfiable, resolution).expand(steps, 2)
+    local = model.functional(steps.satisfiable, resolution).expand(steps, 2)
 
     def changed(change: Array) -> AbstractModel:
         return with_parameters(model, theta + jnp.where(fixed, 0.0, change))
@@ -107,7 +112,7 @@ def sensitivity(
     def data(change: Array) -> Any:
         other = changed(change)
         T = family.steps(other, origin).T
-        return local.data_of(other.term(steps.satisfiable, resolution), T)
+        return local.data_of(other.functional(steps.satisfiable, resolution), T)
 
     rates = lax.map(lambda unit: jax.jvp(data, (0 * theta,), (unit,))[1], jnp.eye(count))
 
@@ -119,11 +124,12 @@ def sensitivity(
     start = jnp.append(0 * theta, origin)
     at, hessian, response_gradient = second_order(local, vary, start)
     stiffness = jnp.where(use & use[:, None], -hessian[count:, count:], 0.0)
-    curvatures, axes = eigh(stiffness + jnp.diag(~use * at.magnitude))
+    stiffness += jnp.diag(~use * at.magnitude)
 
     def inverse(least: float, forces: Array) -> Array:
-        inverses = curvatures / (curvatures**2 + (least * at.magnitude) ** 2)
-        return (axes * inverses) @ axes.T @ jnp.where(use[:, None], forces, 0.0)
+        return pseudo_inverse(stiffness, least * at.magnitude) @ jnp.where(
+            use[:, None], forces, 0.0
+        )
 
     mixed, force = hessian[count:, :count], at.gradient[count:, None]
     tangent = inverse(_FLAT, mixed)
@@ -133,10 +139,10 @@ def sensitivity(
         moves = jnp.where(jnp.append(~fixed, use), jnp.append(change, tangent @ change), 0.0)
         value, response = at.value + at.gradient @ moves, at.response + response_gradient @ moves
         other, _, steps = vary(jnp.append(change, tangent @ change))
-        return outputs(other.observables(steps, value, response), family.reported(steps))
+        return outputs(other.observables(steps, value, response), family.reported(other, steps))
 
     jacobian = jax.jacfwd(reported)(0 * theta)
-    through_steps = jnp.arange(len(jacobian)) >= Observables._fields.index("q_min")
+    through_steps = jnp.arange(len(jacobian)) >= Observables._fields.index("self_overlap")
     doubtful = through_steps[:, None] & (jacobian != 0) & ~(local.defect() < _DEFECT)
     closer = family.moved(model, inverse(_SOFT, force)[:, 0])
     return Sensitivity(jnp.where(doubtful, jnp.nan, jacobian), tangent, closer)

@@ -17,6 +17,7 @@ from rsbjax._checks import enforce, everywhere, require_float64
 from rsbjax._files import Place
 from rsbjax._jax import frozen, is_concrete
 from rsbjax._staged import stage
+from rsbjax.functionals.abstract import AbstractFunctional
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.observables import stability
 from rsbjax.observables.order_parameter import OrderParameter
@@ -26,7 +27,7 @@ from rsbjax.parisi.cut import overlaps, triples
 from rsbjax.parisi.fields import Fields, tabulated
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractTerm, ParisiTerm
+from rsbjax.parisi.term import ParisiTerm
 from rsbjax.solver import storage
 from rsbjax.solver.codes import Outcome, Phase, Result
 from rsbjax.solver.estimate import Convergence
@@ -43,8 +44,20 @@ _MEMORY: dict[int, dict[str, Any]] = {}
 
 
 @stage(heavy=True)
-def _term(model: AbstractModel, satisfiable: Array, resolution: Resolution) -> AbstractTerm:
-    return model.term(satisfiable, resolution)
+def _functional(
+    model: AbstractModel, satisfiable: Array, resolution: Resolution
+) -> AbstractFunctional:
+    return model.functional(satisfiable, resolution)
+
+
+@stage(heavy=False)
+def _thawed(steps: Steps, smooth: Array) -> tuple[Steps, Array]:
+    return steps.thawed(), smooth - (steps.is_frozen & (smooth[1] > 0))
+
+
+@stage(heavy=False)
+def _parisi(functional: AbstractFunctional, steps: Steps) -> tuple[ParisiTerm, Steps] | None:
+    return functional.parisi(steps.thawed())
 
 
 def _with_error(value: float, error: float) -> str:
@@ -62,11 +75,11 @@ class Solution(eqx.Module):
     """A solved state. The numbers of a failed solve are NaN, and `result` says why."""
 
     free_energy: Array
-    """Per synapse."""
+    """Per synapse or spin."""
     energy: Array
-    """Per pattern."""
+    """Per pattern, or per spin."""
     entropy: Array
-    """Per synapse."""
+    """Per synapse or spin."""
     self_overlap: Array
     q_min: Array
     q_ea: Array
@@ -108,10 +121,14 @@ class Solution(eqx.Module):
             raise ValueError(f"This solve failed ({self.result}), so it has no state.")
 
     def _has_state(self) -> bool:
-        return not is_concrete(self.opf) or bool(self.opf._steps.eta != 0)
+        return (
+            not is_concrete(self.opf)
+            or not self.opf._steps.satisfiable
+            or bool(self.opf._steps.eta != 0)
+        )
 
     def _has_fields(self) -> bool:
-        return self._has_state() and isinstance(self._term(), ParisiTerm)
+        return self._has_state() and self._parisi() is not None
 
     def _resolution(self) -> Resolution:
         return shape(self.settings.tol)[1]
@@ -121,15 +138,26 @@ class Solution(eqx.Module):
         model, opf, objective = frozen((self.model, self.opf, self.convergence.objective[-1]))
 
         def compute() -> tuple[Steps, Array]:
+            own = _thawed(opf._steps, opf._smooth)
             if self.settings.ansatz != "FullRSB()":
-                return opf._steps, opf._smooth
-            return refined(model, opf._steps, opf._smooth, objective, self._resolution())
+                return own
+            return refined(model.packed(), *own, objective, self._resolution())
 
         return self._remembered("_finest_steps", compute)
 
-    def _term(self) -> AbstractTerm:
-        arguments = frozen(self.model), self.opf._steps.satisfiable, self._resolution().sharper()
-        return self._remembered("_finer_term", lambda: _term(*arguments))
+    def _functional(self) -> AbstractFunctional:
+        model, steps = frozen(self.model), self.opf._steps
+        return self._remembered(
+            "_finer_functional",
+            lambda: _functional(model.packed(), steps.satisfiable, self._resolution().sharper()),
+        )
+
+    def _parisi(self) -> tuple[ParisiTerm, Steps] | None:
+        return _parisi(self._functional(), frozen(self.opf._steps))
+
+    def _resolved(self, q: Array) -> Array:
+        """Overlaps in units of the self-overlap, kept where the functional can be evaluated."""
+        return jnp.minimum(frozen(q), 1 - frozen(self.model).room().closest)
 
     @property
     def overlaps(self) -> Overlaps:
@@ -145,28 +173,51 @@ class Solution(eqx.Module):
         )
 
     @property
+    def local_fields(self) -> Stabilities:
+        """The distribution of the field on a spin, h included: a spin glass's `stabilities`."""
+        return self.stabilities
+
+    @property
     def fields(self) -> Fields:
         """The PPDE's solution for `opf.steps()`, which `spde` and `rsbjax.toolkit` take."""
-        return self._remembered(
-            "_fields",
-            lambda: without_derivative(
-                tabulated(self._term(), frozen(self.opf._steps), self.opf._overlaps), self.model
-            ),
-        )
+
+        def compute() -> Fields:
+            if (parisi := self._parisi()) is None:
+                raise ValueError(
+                    "This model solves no PDE, so it has no fields: the high-temperature limit "
+                    "and spherical spin glasses are in closed form."
+                )
+            return without_derivative(tabulated(*parisi, self.opf._overlaps), self.model)
+
+        return self._remembered("_fields", compute)
+
+    def q_hat(self, q: ArrayLike) -> Array:
+        """Györgyi's conjugate overlap at each q, Eq. 8.4; if satisfiable, times beta^2.
+
+        It is the variance of the field on a synapse or spin. With x(q) it gives q-hat(x).
+        """
+        (q,), checks = overlaps(self.self_overlap, q=q)
+        enforce(checks)
+        found = stability.conjugates(self._functional(), self._finest()[0], self._resolved(q))
+        unresolved = jnp.where(q == 1, jnp.inf, jnp.nan)
+        found = jnp.where(q > self._resolved(q), unresolved, found)
+        valid = everywhere(checks) & self.converged
+        return without_derivative(jnp.where(valid, found, jnp.nan), (self.model, q))
 
     def replicon(
         self, q1: ArrayLike, q2: ArrayLike | None = None, q3: ArrayLike | None = None
     ) -> Array:
         """Györgyi's Eq. 7.30 times D(q2) D(q3): 1 without interactions, and negative if unstable.
 
+        For independent synapses it is the bracket of Eq. 8.30.
         The arguments broadcast, q2 and q3 default to q1, and neither may be below it. The result is
         an eigenvalue where x(q) rises at all three.
         """
-        q, checks = triples(q1, q2, q3)
+        q, checks = triples(q1, q2, q3, self.self_overlap)
         enforce(checks)
         steps, smooth = self._finest()
-        stretch = smooth, frozen(self.opf)._stretch()
-        found = stability.replicons(frozen(self.model), self._term(), steps, stretch, frozen(q))
+        stretch = smooth, frozen(self.opf)._stretch() / steps.norm
+        found = stability.replicons(self._functional(), steps, stretch, self._resolved(q))
         valid = everywhere(checks) & self.converged
         return without_derivative(jnp.where(valid, found, jnp.nan), (self.model, q))
 
@@ -174,21 +225,24 @@ class Solution(eqx.Module):
     def at_eigenvalue(self) -> Array:
         """De Almeida and Thouless's eigenvalue, Eq. 7.83: the replicon at q_ea, not scaled.
 
-        At T = 0 beyond capacity it is infinite, or NaN where the scaled one vanishes.
+        At T = 0 beyond capacity it is infinite, or NaN where the scaled one vanishes. For a frozen
+        state it is that at the overlap below the self-overlap.
         """
-        scaled, steps = self.replicon(self.q_ea), self.opf._steps
-        signless = steps.pinned & ((jnp.abs(scaled) < _MARGINAL) | (self.opf._smooth[1] > 0))
-        return jnp.where(signless, jnp.nan, scaled / (self.self_overlap - self.q_ea) ** 2)
+        steps = self.opf._steps
+        q = jnp.where(steps.is_frozen, self.opf._overlap(steps.u[1]), self.q_ea)
+        scaled, pinned = self.replicon(q), steps.pinned & ~steps.is_frozen
+        signless = pinned & ((jnp.abs(scaled) < _MARGINAL) | (self.opf._smooth[1] > 0))
+        return jnp.where(signless, jnp.nan, scaled / (self.self_overlap - q) ** 2)
 
     def longitudinal_hessian(self, q1: ArrayLike, q2: ArrayLike | None = None) -> Array:
         """The second derivative of f by beta x(q1) and beta x(q2), for each q1 and each q2.
 
         q2 defaults to q1. In the satisfiable phase it is that of minus the entropy by x.
         """
-        (q1, q2), checks = overlaps(q1=q1, q2=q1 if q2 is None else q2)
+        (q1, q2), checks = overlaps(self.self_overlap, q1=q1, q2=q1 if q2 is None else q2)
         enforce(checks)
-        model, steps = frozen(self.model), self._finest()[0]
-        found = stability.hessian(model, self._term(), steps, *frozen((q1, q2)))
+        found = stability.hessian(self._functional(), self._finest()[0], *frozen((q1, q2)))
+        found /= self.self_overlap**2
         valid = jnp.logical_and.outer(*(check.holds for check in checks)) & self.converged
         return without_derivative(jnp.where(valid, found, jnp.nan), (self.model, q1, q2))
 
@@ -244,7 +298,7 @@ def load(path: Place, like: AbstractModel | None = None) -> Solution:
 
     Args:
         path: The file.
-        like: For a model with a `Potential` of your own, a model with the same functions. Every
+        like: For a model with a `Potential`, `Prior` or class of your own, a model with the same functions. Every
             number, the potential's parameters included, still comes from the file.
 
     Raises:
@@ -257,6 +311,6 @@ def load(path: Place, like: AbstractModel | None = None) -> Solution:
     parts, tables = storage.read(path, like)
     solution = Solution(**parts)
     if tables:
-        tables |= {"_term": solution._term(), "_steps": solution.opf._steps}
+        tables |= zip(("_term", "_steps"), solution._parisi() or (), strict=True)
         solution._remembered("_fields", lambda: Fields(**tables))
     return solution

@@ -56,11 +56,11 @@ def advice(result: Result) -> str:
 def _given(init: Solution | StepOPF, model: AbstractModel, overlaps: int) -> Steps:
     """`init` in arrays of the solver's size; with a count of 0 if it is invalid."""
     if isinstance(init, Solution):
-        steps, valid = init.opf._single(), init.converged
+        steps, valid = init.opf._single().thawed(), init.converged
     elif isinstance(init, StepOPF):
         # Its form says which temperature it belongs to.
-        T = model.T if init.eta is None else jnp.where(init.q[-1] < 1, model.T, 0.0)
-        steps, checks = to_steps(init, T)
+        T = model.T if init.eta is None else jnp.where(init.q[-1] < init.self_overlap, model.T, 0.0)
+        steps, checks = to_steps(init, T, model.room())
         enforce(checks)
         valid = all_hold(checks)
     else:
@@ -85,7 +85,7 @@ def task(
     if given is None:
         zero, u = np.zeros(()), np.ones(most + 2)
         given = Steps(
-            *jax.device_put((u, 0 * u[1:], np.zeros((), int), zero, zero, np.array(False)))
+            *jax.device_put((u, 0 * u[1:], np.zeros((), int), zero, zero, np.array(False), u[0]))
         )
     goal = Goal(_scalar(ansatz.k if restricted else most), _scalar(restricted), _scalar(tol), given)
     return goal, search._replace(resolution=resolution)
@@ -103,7 +103,7 @@ def _free_steps(
     most, resolution = size = shape(tol, ansatz.k)
     fixed = frozen(model)
     given = None if init is None else _given(init, fixed, most + 1)
-    found, families = ladder.climb(fixed, *task(ansatz, search, tol, size, given), valid)
+    found, families = ladder.climb(fixed.packed(), *task(ansatz, search, tol, size, given), valid)
     k = most if isinstance(ansatz, FullRSB) else ansatz.k
     return differentiable(model, found, families, resolution), k + 1
 
@@ -130,11 +130,16 @@ def _parametrised(
     if isinstance(ansatz, AbstractSmooth):
         # These families contain every OPF with one step or none.
         contained = finite & (true.steps.count <= 2)
-        params = select(true.steps.count > 1, ansatz.near(frozen(true.steps)), params)
+        params = select(
+            (true.steps.count > 1) & ~true.steps.is_frozen, ansatz.near(frozen(true.steps)), params
+        )
 
     search = search._replace(resolution=shape(tol)[1])
     wanted = valid & all_hold(checks) & ~contained
-    found, families = sampled.refine(fixed, ansatz, params, search, _scalar(tol), wanted)
+    norm = jnp.where(true.result == Outcome.CONVERGED, true.steps.norm, fixed.room().norm)
+    found, families = sampled.refine(
+        fixed, ansatz, params, frozen(norm), search, _scalar(tol), wanted
+    )
     found = differentiable(model, found, families, search.resolution)
     gap = jnp.abs(found.objective - true.objective)
     reaches = (found.result == Outcome.CONVERGED) & (gap <= true.objective_error)

@@ -5,12 +5,16 @@ from jax import Array
 
 from rsbjax._jax import select
 from rsbjax._staged import stage
-from rsbjax.ansatz import moves
+from rsbjax.ansatz import chart, moves
+from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.verdict import any_stable, unstable_stretch
 
 RUNGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
+
+# Where the search for the temperature at which a state freezes begins.
+_FROST = 0.3
 
 FEW = 3
 """Up to this k a rung with a stable overlap may be a phase: it is converged fully and tested."""
@@ -23,14 +27,15 @@ def _rung_after(k: Array, most: Array) -> Array:
 
 def _above(state: Progress, goal: Goal) -> Steps:
     """More steps: across a continuous stretch, around an unstable overlap, or at a peak of G."""
-    (steps, best), found = state.rung, state.survey
+    (steps, best, frame), found = state.rung, state.survey
     first, last = unstable_stretch(steps, best.replicon)
     weakest = jnp.argmin(jnp.where(jnp.arange(steps.u.size) < steps.count, best.replicon, jnp.inf))
     replicon, sides = best.replicon[weakest], weakest + jnp.arange(2)
     upper, lower = jnp.where(found.peak[sides] > 0, found.peak_u[sides], steps.u[weakest])
+    most = goal.most - (frame.freezes & ~goal.restricted)
     usual = select(
         last > first,
-        moves.resample(steps, first, last, _rung_after(steps.count - 1, goal.most) + 1),
+        moves.resample(steps, first, last, _rung_after(steps.count - 1, most) + 1),
         moves.split(steps, weakest, upper, lower, jnp.clip(-2 * replicon, 1e-4, 0.6)),
     )
     stable = replicon >= 0
@@ -41,14 +46,23 @@ def _above(state: Progress, goal: Goal) -> Steps:
 
 
 @stage(heavy=False)
-def propose(state: Progress, goal: Goal) -> tuple[Steps, Array, Array]:
-    """The next start, which `Start` it is, and the share of its gain that may be left."""
-    steps, T = state.rung.steps, state.rung.steps.T
+def propose(
+    model: AbstractModel, state: Progress, goal: Goal
+) -> tuple[Steps, chart.Frame, Array, Array]:
+    """The next start and its frame, which `Start` it is, and the share of its gain to leave."""
+    steps = state.rung.steps
     proposal = select(jnp.isfinite(state.rung.best.value), _above(state, goal), steps)
+    first = (steps.count == 1) & (state.history.known == 0)
+    # Freezing is a step too.
+    count = jnp.where(first, 1, proposal.count)
+    frame = chart.framed(proposal._replace(count=count), model, count <= goal.most)
+    warm = jnp.where(first, jnp.maximum(1.05 * frame.T, _FROST), jnp.maximum(steps.T, frame.T))
+    T = jnp.where(frame.heated, warm, frame.T)
+    proposal = select(proposal.T == T, proposal, moves.at_temperature(proposal, T))
     # Replica symmetry may have two maxima, so it is approached from either end.
-    eta = jnp.where(state.start == Start.OTHER, 0.9 / T, 1 / (1 + 2 * T))
-    symmetric = moves.replica_symmetric(steps.m.size, eta, T, steps.satisfiable)
-    proposal = select((steps.count == 1) & (state.history.known == 0), symmetric, proposal)
+    eta, norm = model.guess(T, state.start == Start.OTHER)
+    symmetric = moves.replica_symmetric(steps.m.size, eta, T, steps.satisfiable, norm)
+    proposal = select(first, symmetric, proposal)
     candidate = (proposal.count <= 2) | (proposal.count <= FEW + 1) & any_stable(
         steps, state.rung.best.replicon
     )
@@ -61,4 +75,5 @@ def propose(state: Progress, goal: Goal) -> tuple[Steps, Array, Array]:
     resampled = moves.resample(given, jnp.asarray(0), given.count - 1, proposal.count)
     given = moves.at_temperature(select(given.count == k + 1, given, resampled), T)
     start = jnp.where(use, Start.GIVEN, jnp.maximum(state.start, Start.USUAL))
-    return select(use, given, proposal), start, jnp.where(exact, 1e-12, 1e-4).astype(float)
+    proposal = select(use, given._replace(norm=proposal.norm), proposal)
+    return proposal, frame, start, jnp.where(exact, 1e-12, 1e-4).astype(float)

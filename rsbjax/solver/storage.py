@@ -75,8 +75,8 @@ def _parts(dataset: "xarray.Dataset", like: AbstractModel | None) -> Parts:
         return Observables(*(data[pattern.format(name)] for name in Observables._fields))
 
     values = numbers("{}")
-    stored = {name: data[f"opf_{name}"] for name in Steps._fields}
-    steps = Steps(**stored | {"satisfiable": stored["satisfiable"] != 0})
+    stored = {name: data[f"opf_{name}"] for name in Steps._fields[:-1]}
+    steps = Steps(**stored | {"satisfiable": stored["satisfiable"] != 0}, norm=values.self_overlap)
     overlaps, past = int(data["opf_overlaps"]), numbers("convergence_{}")
     solution = {
         **values._asdict(),

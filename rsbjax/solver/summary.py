@@ -5,14 +5,15 @@ from jax import Array
 
 from rsbjax._jax import select
 from rsbjax._staged import stage
-from rsbjax.ansatz import chart, moves
+from rsbjax.ansatz import moves
 from rsbjax.models.abstract import AbstractModel, Observables
 from rsbjax.solver import extrapolation
 from rsbjax.solver.codes import Continuous, Outcome
 from rsbjax.solver.estimate import COLUMNS, Estimate, conclude, reach
+from rsbjax.solver.examine import NOISE
 from rsbjax.solver.extrapolation import History, Limit
-from rsbjax.solver.maximise import NOISE
 from rsbjax.solver.progress import Goal, Progress, Start
+from rsbjax.solver.rung import loose
 from rsbjax.solver.sensitivity import FreeSteps
 from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
 
@@ -20,26 +21,30 @@ from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
 _SPREAD = 20
 _ORIGIN = 1e-4
 _EARLY = 7
+_WIDE = _PLAIN = 0.05
 
 Summary = tuple[Estimate, tuple[FreeSteps, FreeSteps]]
 """The estimate, and the families of the highest two rungs."""
 
 
-def _remainder(state: Progress, goal: Goal, verdict: Verdict) -> Limit:
+def _remainder(state: Progress, goal: Goal, verdict: Verdict, free: Array) -> Limit:
     """What more steps would add to the highest rung."""
-    (steps, best), found = state.rung, state.survey
+    (steps, best, _), found = state.rung, state.survey
     limit = extrapolation.free_steps(state.history)
     # Where a further step gains less than the noise, G says how much is left, and the replicons
     # how far the outer overlaps have yet to move.
     bound = 10 * steps.count * jnp.maximum(found.peak.max(), 0.0)
-    bound = jnp.where(state.levelled, jnp.minimum(bound, 20 * NOISE * best.magnitude), bound)
+    levelled = state.levelled & (found.peak.max() < 30 * found.noise)
+    bound = jnp.where(levelled, jnp.minimum(bound, 20 * NOISE * best.magnitude), bound)
     ends = jnp.stack([0, steps.count - 1])
-    weakness = jnp.maximum(jnp.abs(found.at.replicon), jnp.abs(best.replicon))[ends]
-    above, below = _SPREAD * weakness * steps.u[ends]
+    weakness = jnp.maximum(jnp.abs(found.at.forces.replicon), jnp.abs(best.replicon))[ends]
+    above, below = _SPREAD * weakness * steps.norm * steps.u[ends]
     energy = jnp.sqrt(bound * best.magnitude)
+    # A plainly stable q_min moves only as far as the rest of the state makes it.
+    below = jnp.where(best.replicon[ends[1]] > _PLAIN, jnp.minimum(below, _SPREAD * energy), below)
     entropy = energy / jnp.where(steps.pinned, 1.0, steps.T)
-    eta = steps.eta * jnp.where(steps.pinned, 1.0, above / steps.u[0])
-    local = jnp.stack(Observables(bound, energy, entropy, 0 * bound, below, above, eta))
+    eta = steps.eta * jnp.where(steps.pinned, steps.norm, above / steps.u[0])
+    local = jnp.stack(Observables(bound, energy, entropy, energy * free, below, above, eta))
 
     ended, few = state.start == Start.NONE, state.history.known < 4
     # The first rungs follow no law, so a bound from the noise is better than their extrapolation.
@@ -66,12 +71,48 @@ def _remainder(state: Progress, goal: Goal, verdict: Verdict) -> Limit:
     return select(reached, nothing, select(goal.restricted, between, limit))
 
 
+def _lowest(found: Estimate, state: Progress, limit: Limit) -> Estimate:
+    """With q_min from its own equation, where the objective is too flat to say."""
+    (steps, best, _), forces = state.rung, state.survey.at.forces
+    drift = steps.norm * forces.drift[steps.count - 1]
+    q = jnp.maximum(steps.norm * (1 - steps.u_max) + drift, 0.0)
+    error = 3 * jnp.abs(drift) + Observables(*limit.shift_error).q_min + 1e-9 * steps.norm
+    error += q * found.errors.self_overlap / steps.norm
+    alone, eta = (steps.count == 1) & (found.values.eta != 0), (steps.norm - q) / steps.T
+    values, errors = found.values._replace(q_min=q), found.errors._replace(q_min=error)
+    top = values._replace(q_ea=q, eta=jnp.where(steps.satisfiable, jnp.inf, eta))
+    doubt = jnp.where(steps.satisfiable, 0.0, (error + errors.self_overlap) / steps.T)
+    values, errors = select(alone, (top, errors._replace(q_ea=error, eta=doubt)), (values, errors))
+    # Nor does the objective give its derivative, unless a symmetry holds it at 0.
+    reach = jnp.where(
+        (jnp.stack(values) != jnp.stack(found.values)) & (q > error), jnp.nan, found.reach
+    )
+    return select(
+        loose(steps, best), found._replace(values=values, errors=errors, reach=reach), found
+    )
+
+
+def _frozen(found: Estimate, T: Array) -> Estimate:
+    """With the step that leads to the self-overlap, if the steps belong to a higher T."""
+    steps, continuous = found.steps, (found.phase < 0) & (found.phase > Continuous.UNRESOLVED)
+    # Beside a continuous part, a narrow frozen step only stands for the top of that part.
+    wide = steps.u[0] > _WIDE * steps.u_max
+    eta = jnp.where(found.phase < 0, steps.norm * steps.eta, 0.0)
+    cooled = found._replace(
+        errors=found.errors._replace(eta=eta, q_ea=T * eta + found.errors.self_overlap),
+        steps=steps.frozen_at(T),
+        smooth=found.smooth + (found.smooth[1] > 0),
+        phase=jnp.where(continuous & wide, Continuous.MIXED, found.phase + (found.phase >= 0)),
+    )
+    return select(steps.above(T), cooled, found)
+
+
 def _at_origin(found: Estimate) -> Estimate:
     """With q_min = 0 where it is that within a small error, since the chart only approaches it."""
     values, errors, steps = found.values, found.errors, found.steps
     zero = (values.q_min <= errors.q_min) & (errors.q_min < _ORIGIN) & (1 - steps.u_max < _ORIGIN)
     single = zero & (steps.count == 1)
-    low, high = zero * values.q_min, single * values.q_ea
+    low, high = zero * values.q_min, (single & (values.eta != 0)) * values.q_ea
     return found._replace(
         values=values._replace(q_min=values.q_min - low, q_ea=values.q_ea - high),
         errors=errors._replace(q_min=errors.q_min + low, q_ea=errors.q_ea + high),
@@ -85,7 +126,7 @@ def _at_origin(found: Estimate) -> Estimate:
 def _at_capacity(model: AbstractModel, overlaps: int) -> Estimate:
     """The limit of the satisfiable states, whose volume has shrunk to a point."""
     zero, yes = jnp.zeros(()), jnp.array(True)
-    steps = moves.replica_symmetric(overlaps, zero, zero + 1, yes)
+    steps = moves.replica_symmetric(overlaps, zero, zero + 1, yes, zero + 1)
     values, errors = model.observables(steps, zero + jnp.inf, zero), Observables(*[zero] * COLUMNS)
     codes = jnp.zeros(2, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
     past = jnp.zeros(COLUMNS), History.empty(COLUMNS)
@@ -95,9 +136,10 @@ def _at_capacity(model: AbstractModel, overlaps: int) -> Estimate:
 @stage(heavy=False)
 def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array) -> Summary:
     """Values and errors of the highest rung or of the rungs' limit, or else those at capacity."""
-    steps, best = rung = state.rung
+    steps, best, _ = rung = state.rung
+    room = model.room()
     verdict = judge(steps, state.survey, best.replicon)
-    limit = _remainder(state, goal, verdict)
+    limit = _remainder(state, goal, verdict, room.free)
     values, errors, objective, objective_error, outcome = conclude(
         model, rung.shifted, best, state.survey.at, limit, goal.tol
     )
@@ -113,18 +155,24 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     stalled = (outcome == Outcome.TOO_FEW_STEPS) & (state.start == Start.NONE)
     missing = verdict.incomplete & ~goal.restricted
     last_step = best.newton()
+    last_step = best.axes @ jnp.where(jnp.abs(last_step) < 1e-5, last_step, 0.0)
+    # Counted states have no negative entropy, however little G shows of it.
+    possible = ~room.discrete | (values.entropy >= -errors.entropy)
+    lacking = jnp.where(room.discrete & ~goal.restricted, jnp.maximum(-values.entropy, 0.0), 0.0)
+    values = values._replace(entropy=values.entropy + lacking)
+    errors = errors._replace(entropy=jnp.maximum(errors.entropy, lacking))
     found = Estimate(
         *(values, errors, objective, objective_error),
         reach=reach(state.history, values, limit),
         history=state.history,
-        steps=rung.shifted(best.axes @ jnp.where(jnp.abs(last_step) < 1e-5, last_step, 0.0)),
+        steps=rung.shifted(last_step)._replace(norm=values.self_overlap),
         smooth=jnp.where(
             continuous & ~verdict.divided, jnp.stack(unstable_stretch(steps, best.replicon)), 0
         ),
         phase=jnp.where(goal.restricted, steps.count - 1, verdict.phase),
-        stable=verdict.optimal | ~goal.restricted,
+        stable=verdict.optimal & possible | ~goal.restricted,
         result=jnp.where(stalled | missing, Outcome.NO_MAXIMUM, outcome),
     )
-    previous = FreeSteps(chart.coordinates_of(state.previous), chart.frame_of(state.previous))
-    families = FreeSteps(best.point, chart.frame_of(steps)), previous
-    return select(critical, _at_capacity(model, steps.m.size), _at_origin(found)), families
+    found = _frozen(_at_origin(_lowest(found, state, limit)), model.T)
+    found = select(critical, _at_capacity(model, steps.m.size), found)
+    return found, (rung.family(), state.previous)

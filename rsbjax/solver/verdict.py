@@ -11,6 +11,8 @@ from rsbjax.solver.optimality import Survey
 
 # A bend at q_min below this is no plateau. All of kappa = 0 at high T lies on that borderline.
 _LEAST_BEND = 1e-3
+# A replicon below this stands for minus infinity.
+_KINK = -1e20
 
 STEP_ERROR = 7.0
 """That bend's error over the replicon that finite steps leave at q_min; up to 3.7 was seen."""
@@ -47,7 +49,7 @@ def unstable_stretch(steps: Steps, replicon: Array) -> tuple[Array, Array]:
 
 def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     """Compare the signs with their errors, which another discretisation's replicons give."""
-    index, replicon = jnp.arange(steps.u.size), survey.at.replicon
+    index, replicon = jnp.arange(steps.u.size), survey.at.forces.replicon
     used, bottom = index < steps.count, steps.count - 1
     # At T = 0 the top overlap's chi has jumps, which the grid places only to 1e-6.
     floor = jnp.where(steps.pinned & (index == 0), 1e-5, 1e-9)
@@ -63,7 +65,7 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     bumps = jnp.where(inner, survey.peak, 0.0).max()
     plateau = (inner & (survey.trough < -10 * (bumps + survey.doubt))).any()
     # A plateau may be narrower than the lowest step.
-    flat = survey.bend > _LEAST_BEND + STEP_ERROR * jnp.abs(replicon[bottom])
+    flat = (bottom > 0) & (survey.bend > _LEAST_BEND + STEP_ERROR * jnp.abs(replicon[bottom]))
     shape = jnp.select(
         [plateau | (first > 0) | (last < bottom - 1), flat | (last < bottom)],
         [Continuous.MIXED, Continuous.SG_IV],
@@ -71,7 +73,8 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     )
     signed = negative | positive
     signed_ends = signed[0] & (signed[bottom] | flat)
-    decided = (last > first) & signed_ends & (survey.distant < -survey.doubt)
+    # A kink at the top overlap stays however many steps are added, even if they gain too little.
+    decided = ((last > first) | (replicon[0] < _KINK)) & signed_ends & (survey.distant < -survey.doubt)
     # Narrow steps are solved roughly, and may have a positive replicon with no plateau beside it.
     deep = (index > 0) & (index < bottom) & (survey.trough < -survey.doubt)
     decided &= (shape != Continuous.MIXED) | plateau | deep.any()

@@ -65,7 +65,7 @@ def filled(rows: Rows, opf: bool) -> np.ndarray:
             for a, i in ((steps.u, index), (steps.m, index[:, 1:]))
         )
         q, x, beta_x = _opf_columns(matrix)
-        q[:], x[:] = 1 - u, m * steps.T[:, None]
+        q[:], x[:] = steps.norm[:, None] * (1 - u), m * steps.T[:, None]
         beta_x[:] = m + np.where(steps.satisfiable, np.inf, 0.0)[:, None]
     matrix[rows.result != Outcome.CONVERGED] = empty(1, opf)
     matrix[:, RESULT] = rows.result

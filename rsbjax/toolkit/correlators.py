@@ -61,7 +61,7 @@ class Tree:
 @stage(heavy=True)
 def _top(term: ParisiTerm, found: Cut) -> Part:
     descent, steps = solved(found).descent, found.steps
-    (table, dividers, _), y = descent.top, descent.levels.grid.y[0]
+    (table, dividers), y = solved(found).tabulated, descent.levels.grid.y[0]
     return top_part(
         term.boundary, table, dividers, y, steps.eta, steps.T, term.resolution.nodes + 4
     )

@@ -40,7 +40,7 @@ def _errors(state: State) -> np.ndarray:
     error, pinned = state.solution.error, state.u == 0
     moved = np.array([error.q_ea, error.q_min]) / np.maximum(state.u[[0, -1]], 1e-300)
     moved = np.append(moved, error.eta / state.eta if pinned[0] else 0.0)
-    return 3 * moved.max() + np.where(pinned, _PINNED_FLOOR, _FLOOR)
+    return 3 * moved.max() / state.norm + np.where(pinned, _PINNED_FLOOR, _FLOOR)
 
 
 def at_line(model: AbstractModel, tol: float) -> Margin:
@@ -71,7 +71,7 @@ def finite_steps(k: int, model: AbstractModel, tol: float) -> Margin:
     if found.value > -1:
         far = outlook(state)
         if far.distance > 0 and far.value < found.value:
-            found = Margin(far.value, errors[-1] + far.error, solution, 0, 1 - far.u)
+            found = Margin(far.value, errors[-1] + far.error, solution, 0, state.norm * (1 - far.u))
     if found.value > 1e-3 + 10 * found.error and not solution.stable:
         raise ConvergenceError(
             f"The {Phase.word(k)} state gives way to an overlap between or below its own, "

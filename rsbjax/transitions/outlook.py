@@ -22,7 +22,7 @@ _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 _REACH, _DEEP_REACH = 7.0, 22.0
 
 Path = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""u, and the size of its derivative over Delta^2, along a coordinate that is 0 at the overlap."""
+"""u, and the size of its derivative, along a coordinate that is 0 at the overlap."""
 
 
 class Outlook(NamedTuple):
@@ -36,17 +36,25 @@ class Outlook(NamedTuple):
     fading: bool
 
 
-def _scan(state: State, path: Path, reach: float) -> Outlook:
+def _scan(state: State, path: Path, reach: float, twice: bool) -> Outlook:
     from scipy.optimize import minimize_scalar
 
     nodes = reach * _NODES
     found = state.beyond(path(nodes[1:])[0])
-    series = Chebyshev.fit(nodes, found.replicon, _DEGREE)
+    series, log_unit = (
+        Chebyshev.fit(nodes, values, _DEGREE) for values in (found.replicon, np.log(found.unit))
+    )
 
-    def mean(curve: Chebyshev, end: float) -> float:
+    def rule(end: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         t = end * (1 + _POINTS) / 2
         u, density = path(t)
-        weights = _WEIGHTS * density * abs(path(np.asarray(end))[0] - u)
+        return t, u, _WEIGHTS * density * np.exp(log_unit(t)) * end / 2
+
+    def mean(curve: Chebyshev, end: float) -> float:
+        t, u, weights = rule(end)
+        if twice:
+            clock = state.clock(np.append(u, path(np.asarray(end))[0]))
+            weights = weights * (abs(clock[-1] - clock[:-1]) + 1e-300)
         return float(weights @ curve(t) / weights.sum())
 
     ends = reach * np.append(np.geomspace(1e-4, 0.02, 12), np.linspace(0.03, 1, 60))
@@ -58,33 +66,38 @@ def _scan(state: State, path: Path, reach: float) -> Outlook:
         return Outlook(found.replicon[0], 0.0, 0.0, float(path(nodes[:1])[0][0]), fading)
 
     # F comes from another field than the replicon, so their mismatch measures the errors of both.
-    t = reach * (1 + _POINTS) / 2
-    weights = _WEIGHTS * path(t)[1] * reach / 2
-    mismatch = abs(abs(weights @ series(t)) - abs(found.force[-1] - found.force[0])) / weights.sum()
+    t, _, weights = rule(reach)
+    mismatch = abs(abs(weights @ series(t)) - abs(found.lag[-1] - found.lag[0])) / weights.sum()
     error = 3 * (abs(mean(series.cutdeg(_DEGREE - 4), least.x) - least.fun) + mismatch)
     return Outlook(least.fun, error, least.x, float(path(np.asarray(least.x))[0]), fading)
 
 
-def outlook(state: State) -> Outlook:
-    """Above the top overlap; or, where that is held at q = 1, below the bottom one."""
+def outlook(state: State, twice: bool = True) -> Outlook:
+    """Above the top overlap; or, where that is held at q = 1, below the bottom one.
+
+    If the replicon is not integrated `twice`, the sign is that of F and not of G.
+    """
+    deepest = -np.log(
+        max(float(state.solution.model.room().closest) / max(state.u[0], 1e-300), 1e-300)
+    )
     if state.T == 0:
-        root, delta = np.sqrt(state.u[-1]), state.eta + state.m @ np.diff(state.u)
+        root = np.sqrt(state.u[-1])
         reach = (1 - root) * (1 - 1e-6)
 
         def path(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return (root + t) ** 2, 2 * (root + t) / delta**2
+            return (root + t) ** 2, 2 * (root + t)
 
     else:
         reach = _REACH
 
         def path(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return state.u[0] * np.exp(-t), state.T**2 * np.exp(t) / state.u[0]
+            return state.u[0] * np.exp(-t), state.u[0] * np.exp(-t)
 
-    found = _scan(state, path, reach)
+    found = _scan(state, path, reach, twice)
     if state.T > 0 and not found.fading and state.u[0] > 0.02:
-        reach = _DEEP_REACH
-        deep = _scan(state, path, reach)
+        reach = min(_DEEP_REACH, deepest)
+        deep = _scan(state, path, reach, twice)
         found = deep if deep.distance > _REACH else found
     if found.distance > 0:
-        return _scan(state, path, min(1.2 * found.distance + 0.2, reach))
+        return _scan(state, path, min(1.2 * found.distance + 0.2, reach), twice)
     return found

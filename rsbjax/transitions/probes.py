@@ -8,9 +8,8 @@ import numpy as np
 from jax import Array
 
 from rsbjax._staged import stage
-from rsbjax.models.abstract import AbstractModel
+from rsbjax.functionals.abstract import AbstractFunctional, Forces
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractTerm
 from rsbjax.solver.onset import onset
 from rsbjax.solver.solution import Solution
 
@@ -18,14 +17,6 @@ from rsbjax.solver.solution import Solution
 _ROOM = 3
 # The least error of an onset.
 _FLOOR = 2e-8
-
-
-class Probe(NamedTuple):
-    """Values at some nodes."""
-
-    force: np.ndarray
-    replicon: np.ndarray
-    """Delta^2 dF/dq."""
 
 
 class Landau(NamedTuple):
@@ -38,24 +29,34 @@ class Landau(NamedTuple):
 
 
 @stage(heavy=True)
-def _at_nodes(
-    model: AbstractModel, term: AbstractTerm, steps: Steps, node: Array
-) -> tuple[Array, Array]:
-    local = term.expand(steps, 1)
-    force, replicon = model.stationarity(steps, *local.squares())
-    fine, rough = (jnp.stack(onset(model, local, steps, node, low)) for low in (False, True))
+def _at_nodes(functional: AbstractFunctional, steps: Steps, node: Array) -> tuple[Array, Array]:
+    local = functional.expand(steps, 1)
+    fine, rough = (jnp.stack(onset(local, steps, node, low)) for low in (False, True))
     error = 3 * jnp.abs(fine - rough) + _FLOOR
-    return jnp.stack([force, replicon * steps.delta**2]), jnp.stack([fine, error], 1).ravel()
+    return jnp.stack(local.forces()), jnp.stack([fine, error], 1).ravel()
+
+
+_thawed = stage(heavy=False)(Steps.thawed)
+
+
+@stage(heavy=False)
+def _clock(functional: AbstractFunctional, u: Array, norm: Array) -> Array:
+    return functional.clock(u, norm)
 
 
 class State:
-    """A solution's steps in NumPy, from the top overlap down."""
+    """A solution's steps in NumPy, from the top overlap down; thawed, if it is frozen."""
 
     def __init__(self, solution: Solution) -> None:
-        self.solution, self._steps = solution, jax.device_get(solution.opf._steps)
+        self.solution, self._steps = solution, jax.device_get(_thawed(solution.opf._steps))
         count = int(self._steps.count)
         self.u, self.m = np.asarray(self._steps.u[:count]), np.asarray(self._steps.m[: count - 1])
         self.T, self.eta = float(self._steps.T), float(self._steps.eta)
+        self.norm, self.frozen = float(self._steps.norm), count < solution.opf._steps.count
+
+    def clock(self, u: np.ndarray) -> np.ndarray:
+        """The variable in which G is the integral of the lag."""
+        return np.asarray(_clock(self.solution._functional(), jnp.asarray(u), self._steps.norm))
 
     def _probe(self, u: np.ndarray, m: np.ndarray, eta: float, node: int = 0) -> tuple:
         size = self._steps.m.size + _ROOM
@@ -64,23 +65,23 @@ class State:
             u=u, m=np.pad(m, (0, size - m.size)), count=count, eta=np.asarray(eta)
         )
         arguments = jax.device_put((steps, np.asarray(node)))
-        rows, landau = _at_nodes(self.solution.model, self.solution._term(), *arguments)
+        rows, landau = _at_nodes(self.solution._functional(), *arguments)
         return np.asarray(rows)[:, :count], Landau(*landau.tolist())
 
     def replicons(self) -> np.ndarray:
         """The scaled ones at the overlaps."""
-        return self._probe(self.u, self.m, self.eta)[0][1]
+        return Forces(*self._probe(self.u, self.m, self.eta)[0]).replicon
 
     def landau(self, top: bool) -> Landau:
         """At the top overlap, or else at the bottom one."""
         return self._probe(self.u, self.m, self.eta, 0 if top else self.u.size - 1)[1]
 
-    def beyond(self, u: np.ndarray) -> Probe:
+    def beyond(self, u: np.ndarray) -> Forces:
         """At the top or the bottom overlap, and then at `u`, which leads away from it."""
         if u[0] > self.u[-1]:
             found = self._probe(np.append(self.u, u), np.append(self.m, 0 * u), self.eta)[0]
-            return Probe(*found[:, self.u.size - 1 :])
+            return Forces(*found[:, self.u.size - 1 :])
         m = np.append(np.full(u.size, 1 / self.T), self.m)
-        return Probe(
+        return Forces(
             *self._probe(np.append(u[::-1], self.u), m, u[-1] / self.T)[0][:, u.size :: -1]
         )

@@ -1,0 +1,137 @@
+"""The free energy of independent synapses: Györgyi's Eq. 8.16, with Eq. 8.14 halved.
+
+    f = f-hat(0, 0) + (1/2) of the integral of (Delta + m q) d q-hat - stiffness Q / 2 + load f(0, 0).
+
+It is only stationary in q-hat and the stiffness, so both are solved for wherever it is evaluated.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from rsbjax._autodiff import first_order_only
+from rsbjax._jax import frozen, pseudo_inverse
+from rsbjax.functionals.abstract import AbstractFunctional, AbstractLocal, Forces
+from rsbjax.functionals.inversion import Statistics, invert
+from rsbjax.parisi.distribution import AbstractDistribution, Rescaled
+from rsbjax.parisi.site import AbstractSite, Medium, SiteExpansion
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import ParisiExpansion, ParisiTerm
+
+# Second derivatives by the hidden variables below this share of f-hat's size are noise.
+_FLAT = 1e-11
+
+
+class _Local(AbstractLocal):
+    term: ParisiExpansion
+    site: SiteExpansion
+    medium: Medium
+    load: Array
+    """NaN if the medium could not be found."""
+    steps: Steps
+
+    @property
+    def data(self) -> tuple:  # type: ignore[override]
+        return self.term.data, self.site.data, self.load
+
+    def data_of(self, term: "Conjugate", T: Array) -> tuple:
+        T, field, resolution = self.steps.T, self.medium.field, term.term.resolution
+        return (
+            self.term.data_of(term.term.in_units(jnp.sqrt(self.steps.norm)), T),
+            self.site.data_of((term.site, field, resolution), T),
+            term.load + 0 * self.load,
+        )
+
+    def inputs(self, data: tuple, strength: Array, steps: Steps) -> tuple:
+        # Another T is the same as another strength, so a frozen state's own T can be varied.
+        fixed, medium = self.steps, self.medium
+        heat = jnp.where(fixed.pinned, 1.0, steps.T / jnp.where(fixed.pinned, 1.0, fixed.T))
+        steps = steps._replace(m=steps.m * heat, eta=steps.eta * heat, T=fixed.T)
+        size = steps.norm / fixed.norm
+        stretched = steps._replace(u=steps.u * size, eta=steps.eta * size)
+        term = self.term.inputs(data[0], strength / heat, stretched)
+        site = self.site.inputs(data[1], jnp.ones(()), medium._replace(m=steps.m))
+
+        by_variance = steps.norm * (steps.delta[:-1] + steps.m * (1 - steps.u[:-1])) / 2
+        interaction = medium.variance @ by_variance - medium.stiffness * steps.norm / 2
+        by_stiffness = self.site.ascent.weights[0] @ data[1].mean_s - steps.norm / 2
+        return term, site, jnp.append(by_stiffness, by_variance), interaction, data[2], heat
+
+    def linear(self, inputs: tuple) -> Array:
+        term, site, _, interaction, load, heat = inputs
+        return heat * jnp.stack(
+            [self.site.linear(site), interaction, load * self.term.linear(term)]
+        )
+
+    def remainder(self, jacobian: tuple) -> Array:
+        term, (top, own), direct = jacobian[:3]
+        count, unit, variance = top.shape[1], self.site.frame.unit, self.medium.variance
+        # The hidden variables, in the engine's units; a variance that is 0 stays so.
+        units = jnp.append(unit / jnp.sqrt(self.steps.norm), unit**2 * (variance > 1e-9 * unit**2))
+        hidden = jnp.diag(units)
+        top = jnp.concatenate([top, self.site.data.mean_s[:, None] * hidden[0]], axis=1)
+        widths = jnp.stack([0 * hidden[1:], hidden[1:] / unit**2], axis=1)
+        whole = self.site.remainder((top, jnp.concatenate([own, widths], axis=2)))
+        mixed = whole[count:, :count] + units[:, None] * direct
+        softness = self.site.ascent.weights[0] @ self.site.data.var_s
+        inner = whole[count:, count:].at[0, 0].add(-softness * units[0] ** 2)
+        inverse = pseudo_inverse(inner, _FLAT * (self.steps.T + unit * jnp.sqrt(self.steps.norm)))
+        return (
+            self.load * self.term.remainder(term)
+            + whole[:count, :count]
+            - mixed.T @ inverse @ mixed
+        )
+
+    def defect(self) -> Array:
+        return self.term.defect()
+
+    def forces(self) -> Forces:
+        (slopes, curvatures), norm = self.term.squares(), self.steps.norm
+        unit = norm**2 / (self.site.squares()[1] + 1e-200)
+        conjugate = jnp.append(jnp.cumsum(self.medium.variance[::-1])[::-1], 0.0)
+        force, rate = norm * conjugate - self.load * slopes, unit - self.load * curvatures
+        return Forces(force, rate, force, rate / unit, unit, conjugate)
+
+    def replicons(self, nodes: Array) -> Array:
+        """Eq. 8.30, corrected."""
+        both = self.term.replicons(nodes) * self.site.replicons(nodes)
+        return 1 - self.load * both / self.steps.norm**2
+
+    def growth(self, node: Array, rough: bool) -> Array:
+        norm, square = self.steps.norm, self.site.squares()[1][node]
+        first, second = self.site.growth(node, rough)
+        pace = norm / square
+        bend = 3 * jnp.convolve(first[:2], first[:2]) / square**2 - second / square
+        own = jnp.stack([-pace * first / square, pace**2 * bend])
+        return own - self.load * self.term.growth(node, rough) * square / norm**2
+
+    def second_variation(self, rows: Array, columns: Array) -> Array:
+        raise ValueError(
+            "With independent synapses there is no longitudinal Hessian in x(q) alone: "
+            "the replicons and `stable` give the state's stability."
+        )
+
+
+class Conjugate(AbstractFunctional):
+    """Synapses with the measure `site`, plus `load` times a term."""
+
+    site: AbstractSite
+    statistics: Statistics
+    term: ParisiTerm
+    load: Array
+
+    def value(self, steps: Steps) -> Array:
+        local = frozen(self).expand(lax.stop_gradient(steps), 1)
+        inputs = local.inputs(local.data_of(self, steps.T), jnp.ones(()), steps)
+        return first_order_only(local.linear(inputs).sum())
+
+    def expand(self, steps: Steps, order: int) -> AbstractLocal:
+        site, medium, matched = invert(self.site, self.statistics, steps, self.term.resolution)
+        term = self.parisi(steps)[0].expand(steps, order)
+        return _Local(term, site, medium, jnp.where(matched, self.load, jnp.nan), steps)
+
+    def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps]:
+        return self.term.in_units(jnp.sqrt(steps.norm)), steps._replace(norm=jnp.ones(()))
+
+    def distribution(self, steps: Steps) -> AbstractDistribution:
+        term, own = self.parisi(steps)
+        return Rescaled(term.distribution(own), jnp.sqrt(steps.norm), jnp.zeros(()))

@@ -1,0 +1,53 @@
+"""Synapses or spins that are independent of each other: Györgyi's Eq. 3.6."""
+
+from abc import abstractmethod
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._checks import Check
+from rsbjax.functionals.abstract import AbstractFunctional
+from rsbjax.functionals.cavity import Cavity
+from rsbjax.functionals.conjugate import Conjugate
+from rsbjax.functionals.inversion import Statistics
+from rsbjax.models.synapses import AbstractMeasure
+from rsbjax.parisi.covariance import Covariance
+from rsbjax.parisi.room import Room
+from rsbjax.parisi.site import AbstractSite
+from rsbjax.parisi.term import ParisiTerm
+
+# The least self-overlap that is scanned, as a share of a typical one, and the inverse of the most.
+_SCANNED = 1 / 30
+
+
+class AbstractIndependent(AbstractMeasure, AbstractSite):
+    """A product of one measure for each component."""
+
+    independent = True
+
+    @abstractmethod
+    def statistics(self) -> Statistics:
+        """Its mean, variance and spacing."""
+
+    @abstractmethod
+    def least_square(self) -> Array:
+        """That of any value."""
+
+    def storing(self, term: ParisiTerm, load: Array) -> AbstractFunctional:
+        return Conjugate(self, self.statistics(), term, load)
+
+    def coupled(self, covariance: Covariance) -> AbstractFunctional:
+        return Cavity(self, covariance)
+
+    def room(self) -> Room:
+        mean, variance, spacing = self.statistics()
+        least, most = self.least_square(), (self.extremes() ** 2).max()
+        free, no = most > least * (1 + 1e-14), jnp.array(False)
+        norm = jnp.where(free, mean**2 + variance, most)
+        span = jnp.clip(jnp.stack([least, most]), _SCANNED * norm, norm / _SCANNED)
+        return Room(norm, free, free, span, variance / norm, 0 * norm, spacing > 0, no)
+
+    def confines(self, covariance: Covariance, T: Array) -> list[Check]:
+        room = self.room()
+        sentence = "Spins whose square is not constant need a mixture with some p above 1."
+        return [Check(~room.free | (covariance.derivative(room.norm, 2) > 0), sentence)]

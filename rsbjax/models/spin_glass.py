@@ -1,0 +1,231 @@
+"""Spins whose energy is a Gaussian field: Györgyi's sections II C and VI E."""
+
+import numbers
+from abc import abstractmethod
+from collections.abc import Mapping
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+from jax.typing import ArrayLike
+
+from rsbjax._checks import Check, enforce, real
+from rsbjax.functionals.abstract import AbstractFunctional
+from rsbjax.functionals.cavity import iterated
+from rsbjax.models.abstract import AbstractModel, Observables, single_numbers
+from rsbjax.models.discrete import Ising
+from rsbjax.models.independent import AbstractIndependent
+from rsbjax.models.synapses import AbstractMeasure
+from rsbjax.parisi.covariance import Covariance
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.room import Room
+from rsbjax.parisi.steps import Steps
+
+MAX_P = 64
+
+# Mixtures with up to this many terms share one compiled solver.
+_TERMS = 4
+# What counts as a low T, in units of the field on a spin.
+_COLD = 0.05
+_POLARISED = 0.15
+
+
+class AbstractSpinGlass(AbstractModel):
+    """N spins s, with E[H(s) H(s')] = N c(s.s' / N), and a field h on each.
+
+    A subclass has the fields `T`, `h` and `spins`, and supplies c as `covariance`.
+    """
+
+    h: eqx.AbstractVar[Array]
+    spins: eqx.AbstractVar[AbstractMeasure]
+
+    @abstractmethod
+    def covariance(self, q: Array) -> Array:
+        """c at one overlap. All its derivatives at 0 must be positive or 0."""
+
+    def formula(self) -> str:
+        """c(q) in words, for the head of a printed solution."""
+        return f"c(q) of {type(self).__name__}"
+
+    def derivative(self, q: Array, order: int) -> Array:
+        """That of c, at each q."""
+        function = self.covariance
+        for _ in range(order):
+            function = jax.grad(function)
+        return jnp.vectorize(function)(q)
+
+    def ranges(self) -> list[Check]:
+        """The conditions on the parameters of c."""
+        c = jnp.stack([self.derivative(jnp.array([0.0, 1.0]), n) for n in range(1, 5)])
+        sentence = "A covariance must rise, and its derivatives must be finite and not negative."
+        return [Check(jnp.isfinite(c) & (c >= 0) & (c[0, 1] > 0), sentence)]
+
+    def _ranges(self) -> list[Check]:
+        if not isinstance(self.spins, AbstractMeasure):
+            raise ValueError(f"spins must be such as Ising() or Spherical(), not {self.spins!r}.")
+        T, h = jnp.asarray(self.T), jnp.asarray(self.h)
+        return [
+            Check(jnp.isfinite(T) & (T >= 0), "T must be finite and not negative, not {}.", T),
+            Check(jnp.isfinite(h), "h must be finite, not {}.", h),
+            *self.ranges(),
+        ]
+
+    def __check_init__(self) -> None:
+        enforce(self._ranges())
+
+    def _covariance(self, resolution: Resolution) -> Covariance:
+        return Covariance(Partial(type(self).derivative, self), self.h, resolution)
+
+    def checks(self) -> list[Check]:
+        single_numbers({"T": self.T, "h": self.h})
+        confined = self.spins.confines(self._covariance(Resolution()), self.T)
+        return self._ranges() + self.spins.checks() + confined
+
+    def describe(self) -> str:
+        return (
+            f"{self.spins.describe()} spin glass: T = {float(self.T):.12g}, "
+            f"h = {float(self.h):.12g}\nE[H(s) H(s')] = N ({self.formula()}), q = s.s' / N\n"
+            f"Free energy, energy and entropy per spin; {self.spins.volume()}"
+        )
+
+    @property
+    def varies_norm(self) -> bool:
+        return self.spins.independent
+
+    def room(self) -> Room:
+        room = self.spins.room()
+        # At low T, eta is the self-overlap's multiplier, and f is flat in it unless that varies.
+        slope, bend = (self.derivative(room.norm, order) for order in (1, 2))
+        cold = self.varies_norm & (self.T < _COLD * jnp.sqrt(room.norm * slope)) & (bend > 0)
+        return room._replace(varied=room.free | cold)
+
+    def restraint(self, steps: Steps) -> Array:
+        # In a strong field Delta goes as exp(-h^2 / 2 c'), which makes f concave in Q.
+        slope, bend = (self.derivative(steps.norm, order) for order in (1, 2))
+        power = jnp.minimum(self.h**2 / (2 * slope), -jnp.log(steps.u_max + 1e-14))
+        power *= steps.norm * bend / slope
+        stiffness = steps.norm**2 * bend * (steps.delta[-1] * power**2 + 1e-7 / jnp.sqrt(steps.norm * slope))
+        return jnp.where((power > 1) & (steps.u_max < _POLARISED), stiffness, 0.0)
+
+    def guess(self, T: Array, low: Array) -> tuple[Array, Array]:
+        if isinstance(self.spins, AbstractIndependent):
+            return iterated(self.spins, self._covariance(Resolution()), self.spins.room(), T, low)
+        return super().guess(T, low)
+
+    def functional(self, satisfiable: Array, resolution: Resolution) -> AbstractFunctional:
+        return self.spins.coupled(self._covariance(resolution))
+
+    def magnitude(self, steps: Steps, terms: Array) -> Array:
+        # At small overlaps nearly all of f is the paramagnet's, which adds nothing but rounding.
+        return super().magnitude(steps, terms) * jnp.minimum(1.0, 1 / 200 + 2 * (1 - steps.u[0]))
+
+    def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
+        room, pinned, eta = self.room(), steps.pinned, steps.norm * steps.eta
+        norm = jnp.where(room.free, steps.norm, room.norm)
+        thermal = (response - objective) / jnp.where(pinned, 1.0, steps.T)
+        # At T = 0 the response of discrete spins is the mean logarithm of their multiplicity.
+        cold = jnp.where(room.discrete, response - self.derivative(norm, 2) * eta**2 / 4, -jnp.inf)
+        return Observables(
+            free_energy=objective,
+            energy=jnp.where(pinned, objective, response),
+            entropy=jnp.where(pinned, cold, thermal),
+            self_overlap=norm,
+            q_min=norm * (1 - steps.u_max),
+            q_ea=norm * (1 - steps.u[0]),
+            eta=eta,
+        )
+
+
+def _polynomial(powers: Array | np.ndarray, coefficients: Array, q: Array, order: int) -> Array:
+    for lowered in range(order):
+        coefficients = coefficients * (powers - lowered)
+    # The offset keeps the derivatives of the power 0 finite at q = 0.
+    return (q[..., None] + 1e-100) ** jnp.maximum(powers - order, 0) @ coefficients
+
+
+class _Packed(AbstractSpinGlass):
+    """A mixture whose powers are data."""
+
+    powers: Array
+    coefficients: Array
+    T: Array
+    h: Array
+    spins: AbstractMeasure
+
+    def covariance(self, q: Array) -> Array:
+        return self.derivative(q, 0)
+
+    def derivative(self, q: Array, order: int) -> Array:
+        return _polynomial(self.powers, self.coefficients, q, order)
+
+    def _ranges(self) -> list[Check]:
+        return []
+
+
+class SpinGlass(AbstractSpinGlass):
+    """The mixed p-spin model: `mixture={p: c}` means E[H(s) H(s')] = N sum of c q^p, p = 1 included.
+
+    The energy also has the term -h sum of s. T = 0 is exact.
+    """
+
+    mixture: dict[int, Array]
+    T: Array
+    h: Array
+    spins: AbstractMeasure
+
+    def __init__(
+        self,
+        mixture: Mapping[int, ArrayLike],
+        T: ArrayLike = 0.0,
+        h: ArrayLike = 0.0,
+        *,
+        spins: AbstractMeasure | None = None,
+    ) -> None:
+        if not isinstance(mixture, Mapping) or not mixture:
+            raise ValueError(
+                f"mixture must give one or more p their coefficients, as in {{3: 0.5}}, not {mixture!r}."
+            )
+        for p in mixture:
+            if not (isinstance(p, numbers.Real) and p in range(1, MAX_P + 1)):
+                raise ValueError(
+                    f"Each p of the mixture must be a whole number from 1 to {MAX_P}, not {p!r}."
+                )
+        self.mixture = {int(p): real(f"mixture[{p}]", mixture[p]) for p in sorted(mixture)}
+        self.T, self.h = real("T", T), real("h", h)
+        self.spins = Ising() if spins is None else spins
+
+    def _table(self) -> tuple[np.ndarray, Array]:
+        return np.array(list(self.mixture)), jnp.stack(list(self.mixture.values()))
+
+    def covariance(self, q: Array) -> Array:
+        return self.derivative(jnp.asarray(q, float), 0)
+
+    def derivative(self, q: Array, order: int) -> Array:
+        return _polynomial(*self._table(), q, order)
+
+    def ranges(self) -> list[Check]:
+        sentence = "The mixture's coefficients must be finite and not negative, not {}."
+        c = jnp.stack(jnp.broadcast_arrays(*self.mixture.values()))
+        return [
+            Check(jnp.isfinite(c) & (c >= 0), sentence, c),
+            Check(c.sum(0) > 0, "The mixture needs a positive coefficient."),
+        ]
+
+    def checks(self) -> list[Check]:
+        single_numbers({f"mixture[{p}]": c for p, c in self.mixture.items()})
+        return super().checks()
+
+    def formula(self) -> str:
+        return " + ".join(f"{float(c):.12g} q^{p}" for p, c in self.mixture.items())
+
+    def packed(self) -> AbstractModel:
+        powers, coefficients = (jnp.pad(a, (0, -a.size % _TERMS)) for a in self._table())
+        return _Packed(powers, coefficients, self.T, self.h, self.spins)
+
+
+def SK(T: ArrayLike = 0.0, h: ArrayLike = 0.0) -> SpinGlass:
+    """The Sherrington-Kirkpatrick model, `SpinGlass({2: 0.5}, T, h)`, whose T_c is 1."""
+    return SpinGlass({2: 0.5}, T, h)

@@ -1,0 +1,104 @@
+"""The term of a Gaussian energy with covariance N c(q): Györgyi's Eq. 6.51."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._integrate import gauss_legendre
+from rsbjax.parisi.distribution import AbstractDistribution, Gaussian, Rescaled
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import AbstractExpansion, AbstractTerm
+
+
+class Covariance(eqx.Module):
+    """c(q), and an external field."""
+
+    derivative: Callable[[Array, int], Array]
+    """That of a given order, at each q."""
+    field: Array
+    resolution: Resolution = eqx.field(static=True)
+
+    def means(self, steps: Steps, order: int) -> tuple[Array, Array]:
+        """The means of a derivative, and of q times it, above the top overlap and over each step.
+
+        Unlike differences of c, they keep their digits where a step is narrow.
+        """
+        fractions, weights = gauss_legendre(jnp.arange(2.0), self.resolution.points // 4)
+        u = jnp.append(0.0, steps.u)
+        q = steps.norm * (1 - u[:-1, None] - jnp.diff(u)[:, None] * fractions)
+        values = self.derivative(q, order)
+        return values @ weights, (q * values) @ weights
+
+    def at_nodes(self, steps: Steps, order: int) -> Array:
+        return self.derivative(steps.norm * (1 - steps.u), order)
+
+    def numbers(self) -> Any:
+        """Its floating-point leaves."""
+        return eqx.filter(self, eqx.is_inexact_array)
+
+    def with_numbers(self, numbers: Any) -> "Covariance":
+        return eqx.combine(numbers, self)
+
+
+def areas(steps: Steps) -> Array:
+    """The integral of m dq above the top overlap, and over each step."""
+    return steps.norm * jnp.append(steps.eta, steps.m * steps.variance)
+
+
+def _value(covariance: Covariance, steps: Steps) -> Array:
+    return -areas(steps) @ (covariance.means(steps, 1)[0] + covariance.field**2) / 2
+
+
+class _Expansion(AbstractExpansion):
+    data: Any
+    covariance: Covariance
+    steps: Steps
+
+    def data_of(self, term: "CovarianceTerm", T: Array) -> Any:
+        return term.covariance.numbers()
+
+    def inputs(self, data: Any, strength: Array, steps: Steps) -> Array:
+        return strength**2 * _value(self.covariance.with_numbers(data), steps)
+
+    def linear(self, inputs: Array) -> Array:
+        return inputs
+
+    def remainder(self, jacobian: Array) -> Array:
+        return jnp.zeros(jacobian.shape * 2)
+
+    def _derivative(self, order: int) -> Array:
+        return self.covariance.at_nodes(self.steps, order)
+
+    def squares(self) -> tuple[Array, Array]:
+        return self._derivative(1) + self.covariance.field**2, self._derivative(2)
+
+    def growth(self, node: Array, rough: bool) -> Array:
+        return jnp.array([[self._derivative(order)[node], 0, 0] for order in (3, 4)])
+
+    def replicons(self, nodes: Array) -> Array:
+        return self._derivative(2)[nodes[0]]
+
+    def second_variation(self, rows: Array, columns: Array) -> Array:
+        return jnp.zeros((rows.size, columns.size))
+
+
+class CovarianceTerm(AbstractTerm):
+    """-(1/2) of the integral of m (c' + h^2) dq, as it is on the sphere."""
+
+    covariance: Covariance
+
+    def value(self, steps: Steps) -> Array:
+        return _value(self.covariance, steps)
+
+    def expand(self, steps: Steps, order: int) -> AbstractExpansion:
+        return _Expansion(self.covariance.numbers(), self.covariance, steps)
+
+    def distribution(self, steps: Steps) -> AbstractDistribution:
+        # A spin follows its field y as y / mu, with thermal variance T / mu, and is Gaussian.
+        mu = 1 / steps.eta + steps.eta * self.covariance.means(steps, 2)[0][0]
+        mean = mu * self.covariance.field * steps.delta[-1]
+        return Rescaled(Gaussian(jnp.zeros(1)), jnp.sqrt(mu * (mu - steps.T) - mean**2), mean)

@@ -1,0 +1,33 @@
+"""What a model leaves open, besides the shape of its order parameter."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+
+class Room(NamedTuple):
+    """The self-overlap, and how close the overlaps can come to it and to 0."""
+
+    norm: Array
+    """The self-overlap, or if that is free a typical one."""
+    free: Array
+    """Whether it is an order parameter, over which f is a minimum."""
+    varied: Array
+    """Whether the solver varies it, which it may also do to find eta."""
+    span: Array
+    """The least and the greatest self-overlap at which to look for a lower minimum."""
+    spread: Array
+    """The largest u, as far as a start needs to know."""
+    closest: Array
+    """The least u at which the functional can be evaluated."""
+    discrete: Array
+    """Whether states are counted, so that eta can vanish and the entropy cannot be negative."""
+    freezes: Array
+    """Whether a state freezes where its entropy reaches 0."""
+
+    @staticmethod
+    def fixed() -> "Room":
+        """That on the unit sphere."""
+        one, no = jnp.ones(()), jnp.array(False)
+        return Room(one, no, no, jnp.ones(2), one, 0 * one, no, no)

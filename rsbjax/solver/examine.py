@@ -1,0 +1,213 @@
+"""The objective around one point, along the axes of its Hessian.
+
+Where the self-overlap is varied it is the last coordinate, and f is a minimum over it. It is solved
+for here and follows along each axis, so that an optimiser sees a pure maximum.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from rsbjax._jax import eigh
+from rsbjax.functionals.abstract import AbstractFunctional, Forces
+from rsbjax.models.abstract import AbstractModel
+from rsbjax.parisi.steps import Steps
+from rsbjax.solver import objective
+from rsbjax.solver.objective import Expansion
+
+NOISE = 1e-12
+"""Differences of the objective below this share of its magnitude mean nothing."""
+
+RUNAWAY = 30.0
+"""No satisfiable state has an entropy below minus this, short of 1 - q = 1e-20."""
+
+# Where the range of the self-overlap is scanned, on a logarithmic scale.
+_SCAN = 1 - np.linspace(0.98, 0.1, 8) ** 2
+_ROUNDS, _LONGEST = 30, 0.5
+
+
+class Landscape(NamedTuple):
+    """A family of step functions, as functions of a point and a shift away from it."""
+
+    steps: Callable[[Array, Array], Steps]
+    move: Callable[[Array, Array], Array]
+    """The shifted point."""
+    length: Callable[[Array, Array], Array]
+    """The relative change of the step function; NaN if it is no longer admissible."""
+    in_use: Array
+    ceiling: Array | float
+    """The objective beyond which a satisfiable state does not exist."""
+    scanned: Array
+    """Whether the self-overlap may have several minima."""
+
+
+class Maximum(NamedTuple):
+    """A point, and the objective around it."""
+
+    point: Array
+    value: Array
+    response: Array
+    magnitude: Array
+    forces: Forces
+    response_gradient: Array
+    axes: Array
+    curvatures: Array
+    """Directions, as columns, in which minus the Hessian is diagonal, and that diagonal."""
+    slopes: Array
+    """The gradient along the axes."""
+    senses: Array
+    """1 along an axis where f is a maximum, and -1 along that of the self-overlap."""
+    converged: Array
+    runaway: Array
+    """Whether the entropy of a satisfiable state ran out, so that there is none."""
+
+    @property
+    def replicon(self) -> Array:
+        return self.forces.replicon
+
+    def stiffness(self) -> Array:
+        return jnp.maximum(jnp.abs(self.curvatures), 1e-2 * NOISE * self.magnitude)
+
+    def newton(self) -> Array:
+        """The step to the extremum along each axis, as far as a quadratic can be trusted."""
+        return self.senses * jnp.clip(self.slopes / self.stiffness(), -1.0, 1.0)
+
+    def decrement(self) -> Array:
+        """Twice the change that the step promises."""
+        return self.senses * self.slopes @ self.newton()
+
+    def summit(self) -> tuple[Array, Array]:
+        """The objective and the response that the step promises."""
+        rise = self.response_gradient @ self.axes @ self.newton()
+        return self.value + self.slopes @ self.newton() / 2, self.response + rise
+
+
+def nowhere(point: Array, overlaps: int) -> Maximum:
+    """A placeholder that any maximum exceeds."""
+    zero, vector, no = jnp.zeros(()), jnp.zeros_like(point), jnp.array(False)
+    forces, axes = Forces.blank(jnp.zeros(overlaps + 1)), jnp.zeros((point.size, point.size))
+    return Maximum(
+        point, zero - jnp.inf, zero, zero + 1, forces, vector, axes, vector, vector, vector, no, no
+    )
+
+
+class Tether(NamedTuple):
+    """A spring on the self-overlap's logarithm. Where it is slack, it changes no stationary point."""
+
+    centre: Array
+    stiffness: Array
+    scan: Array
+    """Whether to look for a lower minimum over the whole range first."""
+
+
+class _Settling(NamedTuple):
+    found: Expansion
+    at: Array
+    """The logarithm of the self-overlap for which it was found."""
+    base: Array
+    least: Array
+    step: Array
+    """That with the least objective so far, this objective, and the step from there."""
+    rounds: Array
+    """Negative during a scan."""
+    settled: Array
+
+
+def _settle(
+    expand: Callable[[Array], Expansion],
+    point: Array,
+    varied: Array,
+    slack: Array,
+    scan: Array,
+    span: Array,
+) -> tuple[Expansion, Array]:
+    """The expansion close to the minimum over the last coordinate, and its point.
+
+    The quadratic may miss that minimum by a small share of `slack`.
+    """
+    candidates = jnp.append(point[-1], jnp.log(span[0]) + _SCAN * jnp.log(span[1] / span[0]))
+
+    def body(state: _Settling) -> _Settling:
+        at = jnp.where(state.rounds < 0, candidates[state.rounds], state.base + state.step)
+        found = expand(point.at[-1].set(at))
+        value, slope, bend = found.at.value, found.at.gradient[-1], found.hessian[-1, -1]
+        step = jnp.clip(-slope / jnp.maximum(bend, 1e-300), -_LONGEST, _LONGEST)
+        lower = (value < state.least + 100 * NOISE * found.at.magnitude) & jnp.isfinite(step)
+        close = (jnp.abs(step) < 2e-5) | (jnp.abs(slope) * step**2 < 1e-3 * slack)
+        close &= lower & (bend > 0) & (jnp.abs(step) < 0.03) & (state.rounds >= 0)
+        back = jnp.where(state.rounds < 0, state.step, state.step / 3)
+        return _Settling(
+            *(found, at, jnp.where(lower, at, state.base), jnp.where(lower, value, state.least)),
+            *(jnp.where(lower, step, back), state.rounds + 1, close | ~varied),
+        )
+
+    def going(state: _Settling) -> Array:
+        moving = (state.rounds <= 0) | (jnp.abs(state.step) > 1e-9)
+        return ~state.settled & (state.rounds < _ROUNDS) & moving
+
+    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(expand, point))
+    zero, rounds = jnp.zeros(()), -candidates.size * scan.astype(int)
+    start = _Settling(empty, point[-1], point[-1], zero + jnp.inf, zero, rounds, jnp.array(False))
+    found, at, *_, settled = lax.while_loop(going, body, start)
+    value = jnp.where(settled, found.at.value, jnp.nan)
+    return found._replace(at=found.at._replace(value=value)), point.at[-1].set(at)
+
+
+def examine(
+    model: AbstractModel,
+    functional: AbstractFunctional,
+    landscape: Landscape,
+    point: Array,
+    slack: Array,
+    tether: Tether,
+) -> Maximum:
+    """Expand at `point`, where a gain of `slack` is expected."""
+    use, origin = landscape.in_use, jnp.zeros_like(point)
+    varied, last = use[-1], jnp.arange(point.size) == point.size - 1
+
+    def expand(point: Array) -> Expansion:
+        return objective.expand(
+            model, functional, lambda shift: landscape.steps(point, shift), origin
+        )
+
+    def tethered(point: Array) -> Expansion:
+        (at, hessian, rest), stretch = expand(point), point[-1] - tether.centre
+        value, pull = at.value + tether.stiffness * stretch**2 / 2, tether.stiffness * stretch
+        at = at._replace(value=value, gradient=at.gradient + last * pull)
+        return Expansion(at, hessian + jnp.diag(last * tether.stiffness), rest)
+
+    if model.varies_norm:
+        span = model.room().span
+        found, point = _settle(jax.jit(tethered), point, varied, slack, tether.scan, span)
+    else:
+        found = expand(point)
+    (value, magnitude, response, gradient, forces), hessian, response_gradient = found
+    hessian = jnp.where(use & use[:, None], hessian, -magnitude * jnp.eye(point.size))
+    gradient, response_gradient = (jnp.where(use, a, 0.0) for a in (gradient, response_gradient))
+
+    # Eliminate the self-overlap. Its own axis is left, with nothing more to gain along it.
+    bend, row = hessian[-1, -1], hessian[-1]
+    rest, follows = -gradient[-1] / bend, jnp.where(last, 0.0, -row / bend)
+    value, gradient = value + gradient[-1] * rest / 2, jnp.where(last, 0.0, gradient + row * rest)
+    hessian = jnp.where(last | last[:, None], 0.0, -hessian - jnp.outer(row, follows))
+    finite = jnp.isfinite(hessian).all() & jnp.isfinite(gradient).all()
+    curvatures, axes = eigh(jnp.where(finite, hessian[:-1, :-1], 0.0))
+    curvatures, axes = jnp.append(curvatures, jnp.abs(bend)), jnp.pad(axes, (0, 1))
+    slopes = gradient @ axes
+    axes = axes.at[-1].set(follows @ axes + last)
+
+    # At a saddle the gradient may vanish by symmetry, so leave it regardless.
+    push = jnp.where(curvatures < -1e-7 * magnitude, -0.05 * curvatures, 0.0)
+    slopes = jnp.where(jnp.abs(slopes) < 1e-6 * push, push, slopes)
+    beyond = value > landscape.ceiling + varied * slack / 100 + NOISE * magnitude
+    return Maximum(
+        *(point + last * rest, jnp.where(finite, value, jnp.nan)),
+        *(response + response_gradient[-1] * rest, magnitude, forces, response_gradient),
+        *(axes * use[:, None], curvatures, slopes, 1.0 - 2.0 * last),
+        converged=jnp.array(False),
+        runaway=landscape.steps(point, origin).satisfiable & beyond,
+    )
