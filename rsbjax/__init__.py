@@ -7,6 +7,9 @@ from rsbjax.ansatz.abstract import AbstractAnsatz
 from rsbjax.ansatz.smooth import PiecewiseLinear, Polynomial
 from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
 from rsbjax.errors import ConvergenceError
+from rsbjax.glass.complexity import Complexity, complexity
+from rsbjax.glass.temperatures import CriticalTemperatures, critical_temperatures
+from rsbjax.glass.threshold import Threshold, algorithmic_threshold
 from rsbjax.models.discrete import Discrete, Ising
 from rsbjax.models.high_temperature import HighTemperaturePerceptron
 from rsbjax.models.perceptron import Perceptron
@@ -33,7 +36,9 @@ __all__ = [
     "SK",
     "AbstractAnsatz",
     "AbstractSpinGlass",
+    "Complexity",
     "ConvergenceError",
+    "CriticalTemperatures",
     "Discrete",
     "Fields",
     "Fit",
@@ -52,9 +57,13 @@ __all__ = [
     "Spherical",
     "SpinGlass",
     "StepOPF",
+    "Threshold",
     "Transition",
     "Window",
+    "algorithmic_threshold",
     "boundaries",
+    "complexity",
+    "critical_temperatures",
     "fit",
     "free_energy",
     "load",

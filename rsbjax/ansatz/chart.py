@@ -29,12 +29,8 @@ class Frame(NamedTuple):
     varied: Array
     """Whether the self-overlap is a coordinate."""
     freezes: Array
-    """Whether the steps may have a higher T than this; if satisfiable, no negative entropy."""
+    """Whether the steps may have a higher T than this."""
     monotone: Array
-
-    @property
-    def heated(self) -> Array:
-        return self.freezes & ~self.satisfiable
 
     @property
     def pinned(self) -> Array:
@@ -58,7 +54,7 @@ def in_use(frame: Frame, overlaps: int) -> Array:
     """Which coordinates matter."""
     pinned, index = frame.pinned, jnp.arange(overlaps)
     steps = index < frame.count - pinned, index[1:] < frame.count
-    return jnp.concatenate([(pinned | frame.heated)[None], *steps, frame.varied[None]])
+    return jnp.concatenate([(pinned | frame.freezes)[None], *steps, frame.varied[None]])
 
 
 def _accumulate(coordinates: Array, sign: int, monotone: Array | bool = True) -> Array:
@@ -74,8 +70,8 @@ def _differences(values: Array, sign: int, monotone: Array | bool = True) -> Arr
 
 def _temperature_and_norm(coordinates: Array, frame: Frame) -> tuple[Array, Array]:
     # A state that is not frozen is the regular point 0.
-    heat = jnp.where(frame.heated, coordinates[0], 0.0)
-    T = jnp.where(frame.heated & (frame.T == 0), jnp.exp(heat), frame.T * jnp.cosh(heat))
+    heat = jnp.where(frame.freezes, coordinates[0], 0.0)
+    T = jnp.where(frame.freezes & (frame.T == 0), jnp.exp(heat), frame.T * jnp.cosh(heat))
     return T, jnp.where(frame.varied, jnp.exp(coordinates[-1]), frame.norm)
 
 
@@ -100,7 +96,7 @@ def coordinates_of(steps: Steps, frame: Frame) -> Array:
     log_c = jnp.log(m / jnp.maximum(1 - steps.T * m, _TINY))
     heat = jnp.where(frame.T == 0, jnp.log(steps.T), jnp.arccosh(jnp.maximum(steps.T / frame.T, 1)))
     parts = [
-        jnp.where(frame.heated, heat, jnp.log(steps.eta))[None],
+        jnp.where(frame.freezes, heat, jnp.log(steps.eta))[None],
         _differences(jnp.log(u / (1 - u)), -1),
         _differences(log_c, 1, frame.monotone),
         jnp.log(steps.norm)[None],

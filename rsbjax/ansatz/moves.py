@@ -119,6 +119,6 @@ def at_temperature(steps: Steps, T: Array) -> Steps:
 def unsatisfiable(steps: Steps, freezes: Array) -> Steps:
     """The state just beyond capacity that a satisfiable one approaches as its entropy runs out."""
     T = jnp.where(freezes, _FIRST_FROST, 0.0)
-    eta = jnp.where(freezes, steps.eta / _FIRST_FROST, _FIRST_ETA)
+    eta = jnp.where(freezes, steps.u[0] / _FIRST_FROST, _FIRST_ETA)
     cold = steps._replace(T=T, satisfiable=jnp.array(False))
     return _with(cold, steps.u.at[0].set(T * eta), steps.m * eta / steps.eta, steps.count, eta)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from rsbjax.parisi.steps import Steps
@@ -48,6 +49,10 @@ class AbstractLocal(AbstractLinearised):
     @abstractmethod
     def growth(self, node: Array, rough: bool) -> Array:
         """As `AbstractExpansion.growth`, but for the lag's slope, over the `unit` at the node."""
+
+    def complexity(self) -> Array:
+        """The entropy less the multiplicities' share, if the state freezes where that vanishes."""
+        return jnp.full((), jnp.inf)
 
     @abstractmethod
     def second_variation(self, rows: Array, columns: Array) -> Array:

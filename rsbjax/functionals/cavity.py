@@ -56,7 +56,9 @@ def iterated(
         spread = jnp.sqrt(c(q, 1) + 1e-12 * c(norm, 1))
         y, stiffness = covariance.field + spread * z, -eta * c((q + norm) / 2, 2)
         found = cumulants(site, y, stiffness, T, 0.1 * spread, covariance.resolution)
-        return (state + jnp.stack([-(weights * z) @ found.slope / spread, 2 * weights @ found.mean_s])) / 2
+        return (
+            state + jnp.stack([-(weights * z) @ found.slope / spread, 2 * weights @ found.mean_s])
+        ) / 2
 
     norm = jnp.where(low | ~room.free, room.norm, jnp.minimum(room.span[1], 4 * room.norm))
     first = jnp.stack([jnp.where(low, 0.9 * norm / T, 0.0), norm])

@@ -1,14 +1,18 @@
 """The free energy of independent synapses: Györgyi's Eq. 8.16, with Eq. 8.14 halved.
 
-    f = f-hat(0, 0) + (1/2) of the integral of (Delta + m q) d q-hat - stiffness Q / 2 + load f(0, 0).
+    f = f-hat(0, 0) + (1/2) integral of (Delta + m q) d q-hat - stiffness Q / 2 + load f(0, 0).
 
 It is only stationary in q-hat and the stiffness, so both are solved for wherever it is evaluated.
+
+Steps with a higher T than the model's stand for the state that froze there. Its last step, of
+height x = T / their T, raises the multiplicities to the power x.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rsbjax._autodiff import first_order_only
+from rsbjax._autodiff import displacement, first_order_only
 from rsbjax._jax import frozen, pseudo_inverse
 from rsbjax.functionals.abstract import AbstractFunctional, AbstractLocal, Forces
 from rsbjax.functionals.inversion import Statistics, invert
@@ -27,11 +31,12 @@ class _Local(AbstractLocal):
     medium: Medium
     load: Array
     """NaN if the medium could not be found."""
+    T: Array
     steps: Steps
 
     @property
     def data(self) -> tuple:  # type: ignore[override]
-        return self.term.data, self.site.data, self.load
+        return self.term.data, self.site.data, self.load, self.T
 
     def data_of(self, term: "Conjugate", T: Array) -> tuple:
         T, field, resolution = self.steps.T, self.medium.field, term.term.resolution
@@ -39,6 +44,7 @@ class _Local(AbstractLocal):
             self.term.data_of(term.term.in_units(jnp.sqrt(self.steps.norm)), T),
             self.site.data_of((term.site, field, resolution), T),
             term.load + 0 * self.load,
+            term.T,
         )
 
     def inputs(self, data: tuple, strength: Array, steps: Steps) -> tuple:
@@ -48,8 +54,11 @@ class _Local(AbstractLocal):
         steps = steps._replace(m=steps.m * heat, eta=steps.eta * heat, T=fixed.T)
         size = steps.norm / fixed.norm
         stretched = steps._replace(u=steps.u * size, eta=steps.eta * size)
-        term = self.term.inputs(data[0], strength / heat, stretched)
-        site = self.site.inputs(data[1], jnp.ones(()), medium._replace(m=steps.m))
+        # A frozen state's energy follows from f, so its strength measures the multiplicities.
+        rigid, source = fixed.above(self.T), displacement(strength)
+        term = self.term.inputs(data[0], (1 + ~rigid * source) / heat, stretched)
+        tilt = jnp.where(fixed.pinned, 0.0, (rigid * source - data[3]) / heat)
+        site = self.site.inputs(data[1], tilt, medium._replace(m=steps.m))
 
         by_variance = steps.norm * (steps.delta[:-1] + steps.m * (1 - steps.u[:-1])) / 2
         interaction = medium.variance @ by_variance - medium.stiffness * steps.norm / 2
@@ -83,6 +92,15 @@ class _Local(AbstractLocal):
 
     def defect(self) -> Array:
         return self.term.defect()
+
+    def complexity(self) -> Array:
+        def heated(heat: Array) -> Array:
+            steps = self.steps._replace(
+                m=self.steps.m / heat, eta=self.steps.eta / heat, T=self.steps.T * heat
+            )
+            return self.linear(self.inputs(self.data, jnp.ones(()), steps)).sum()
+
+        return -jax.grad(heated)(1.0) / self.steps.T
 
     def forces(self) -> Forces:
         (slopes, curvatures), norm = self.term.squares(), self.steps.norm
@@ -118,6 +136,8 @@ class Conjugate(AbstractFunctional):
     statistics: Statistics
     term: ParisiTerm
     load: Array
+    T: Array
+    """The model's; 1 if it is satisfiable."""
 
     def value(self, steps: Steps) -> Array:
         local = frozen(self).expand(lax.stop_gradient(steps), 1)
@@ -125,9 +145,10 @@ class Conjugate(AbstractFunctional):
         return first_order_only(local.linear(inputs).sum())
 
     def expand(self, steps: Steps, order: int) -> AbstractLocal:
-        site, medium, matched = invert(self.site, self.statistics, steps, self.term.resolution)
+        x, resolution = self.T / jnp.where(steps.pinned, 1.0, steps.T), self.term.resolution
+        site, medium, matched = invert(self.site, self.statistics, steps, x, resolution)
         term = self.parisi(steps)[0].expand(steps, order)
-        return _Local(term, site, medium, jnp.where(matched, self.load, jnp.nan), steps)
+        return _Local(term, site, medium, jnp.where(matched, self.load, jnp.nan), self.T, steps)
 
     def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps]:
         return self.term.in_units(jnp.sqrt(steps.norm)), steps._replace(norm=jnp.ones(()))

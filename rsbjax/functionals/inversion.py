@@ -3,6 +3,10 @@
 The unknowns are the stiffness and the logarithm of each step's variance. The equations match eta,
 and each gap between overlaps, on a logarithmic scale, where they are nearly linear. They hold also
 at overlaps without weight, where the functional does not depend on q-hat.
+
+Below q_min the steps act as one, whose variance is the last of those unknowns. A node within it is
+placed by its depth, a share of that variance. A measure with a mean allows no overlap below its
+square, and there the depth stays at 1.
 """
 
 from typing import NamedTuple
@@ -21,8 +25,8 @@ from rsbjax.parisi.steps import Steps
 _ROUNDS = 40
 # Mismatches: the aim, that below which a stall is rounding, and the most that is accepted.
 _AIM, _NOISY, _ALLOWED = 3e-11, 1e-6, 1e-5
-# Gaps below this share of the self-overlap are not resolved.
-_LEAST_GAP = 1e-11
+# As shares of the self-overlap: a gap that is too narrow to be measured, and one that is closed.
+_NARROW, _CLOSED = 1e-9, 1e-20
 
 
 class Statistics(NamedTuple):
@@ -34,20 +38,34 @@ class Statistics(NamedTuple):
     """That of its values; 0 if they are continuous."""
 
 
+def _bottom(steps: Steps) -> Array:
+    """The node of q_min."""
+    return (steps.m > 0).sum()
+
+
 def _guess(measure: Statistics, steps: Steps) -> Array:
     """The solution for a Gaussian, where q saturates exponentially once single values count."""
-    delta, q = steps.norm * steps.delta, steps.norm * (1 - steps.u)
-    gaps = -jnp.diff(jnp.maximum(q, jnp.minimum(measure.mean**2, q[steps.count - 1] / 2)))
-    gaps = jnp.maximum(gaps, 1e-3 * _LEAST_GAP * steps.norm)
+    delta, q, bottom = steps.norm * steps.delta, steps.norm * (1 - steps.u), _bottom(steps)
+    index, above = (
+        jnp.arange(steps.m.size),
+        q[bottom] - jnp.minimum(measure.mean**2, 0.8 * q[bottom]),
+    )
+    gaps = jnp.maximum(jnp.where(index == bottom, above, -jnp.diff(q)), _CLOSED * steps.norm)
     middle = delta[:-1] / log1p_over_x(steps.m * gaps / delta[:-1])
     variance = gaps / (delta[:-1] * delta[1:] + steps.m * measure.spacing**2 * middle / 8)
     stiffness = 1 / delta[-1] + steps.m @ variance - steps.T / measure.variance
-    return jnp.append(stiffness, jnp.log(variance))
+    depth = jnp.clip((q[bottom] - q[:-1]) / gaps[bottom], _CLOSED, 1.0)
+    return jnp.append(stiffness, jnp.log(jnp.where(index > bottom, depth, variance)))
 
 
-def _medium(point: Array, steps: Steps) -> Medium:
-    variance = jnp.where(jnp.arange(steps.m.size) < steps.count, jnp.exp(point[1:]), 0.0)
-    return Medium(variance, steps.m, steps.count, point[0], 0 * steps.T, steps.T, steps.norm)
+def _medium(point: Array, steps: Steps, exponent: Array) -> Medium:
+    index, bottom, sizes = jnp.arange(steps.m.size), _bottom(steps), jnp.exp(point[1:])
+    depth = jnp.where(index < steps.count, jnp.where(index > bottom, sizes, 0.0), 1.0)
+    shares = jnp.diff(lax.cummax(jnp.minimum(depth, 1.0)), append=1.0)
+    variance = jnp.where(index < bottom, sizes, sizes[bottom] * shares)
+    return Medium(
+        variance, steps.m, steps.count, point[0], 0 * steps.T, steps.T, steps.norm, exponent
+    )
 
 
 def _moments(found: SiteExpansion, steps: Steps) -> Array:
@@ -55,17 +73,19 @@ def _moments(found: SiteExpansion, steps: Steps) -> Array:
     descent, weights, unit = found.descent, found.ascent.weights, found.frame.unit
     squares, eta = found.squares()[0], -weights[0] @ descent.levels.curvature[0] / unit**2
     # Rounding a kink moves each of these to first order, but not the derivative by the variance.
-    norm, rate = 2 * weights[0] @ found.data.mean_s, weights[1] @ descent.rates[0, :, 1] / unit**2
-    cold = jnp.append(-2 * rate - steps.m[0] * norm, squares.at[0].set(norm))
+    norm = 2 * weights[0] @ found.data.mean_s
+    cold = jnp.append(eta + steps.m[0] * (squares[0] - norm), squares.at[0].set(norm))
     return jnp.where(steps.pinned, cold, jnp.append(eta, squares))
 
 
-def _moment_rates(found: SiteExpansion) -> Array:
+def _moment_rates(found: SiteExpansion, bottom: Array) -> Array:
     """Their derivatives by the unknowns, as `[moment, unknown]`."""
     descent, weights, unit = found.descent, found.ascent.weights, found.frame.unit
     levels, unknowns = descent.levels, jnp.eye(len(weights))
     top = unknowns[:, :1] * found.data.mean_s
-    changes, shifts = adjoint.tangents(descent, found.ascent, top, unknowns[1:])
+    changes, shifts = adjoint.tangents(
+        descent, found.ascent, top, unknowns[1 + jnp.minimum(jnp.arange(len(weights) - 1), bottom)]
+    )
     slopes = jax.vmap(jax.vmap(derivative, (None, 0)))(levels.grid, changes)
     m, w = levels.slope[:, None], weights[:, None]
     squares = jnp.where(w != 0, (shifts * m + 2 * w * slopes) * m, 0.0).sum(2)
@@ -74,17 +94,49 @@ def _moment_rates(found: SiteExpansion) -> Array:
     return jnp.concatenate([eta[None], squares]) / unit**2
 
 
-def _mismatch(moments: Array, steps: Steps) -> tuple[Array, Array]:
-    """The equations, and how far they are from being met."""
-    squares, index = moments[1:] / steps.norm, jnp.arange(steps.u.size)
-    # A measure with a mean allows no overlap below its square.
-    wanted = -jnp.diff(jnp.maximum(1 - steps.u, jnp.where(index > 0, squares[steps.count], 0.0)))
-    wanted, gaps = jnp.maximum(wanted, 0.0), jnp.maximum(-jnp.diff(squares), 0.0)
-    eta, used = moments[0] / steps.norm, index <= steps.count
-    logs = jnp.log(jnp.append(eta / steps.eta, (gaps + _LEAST_GAP) / (wanted + _LEAST_GAP)))
-    floor = jnp.where(steps.pinned, 0.0, 1e-3 / steps.T)
-    sizes = jnp.append((eta - steps.eta) / (steps.eta + floor), (gaps - wanted) / (wanted + 1e-3))
-    return jnp.where(used, logs, 0.0), jnp.abs(jnp.where(used, sizes, 0.0)).max()
+def _gaps(eta: Array, q: Array, bottom: Array) -> Array:
+    """eta, the gaps between overlaps, q_min, and the distances below that."""
+    index = jnp.arange(q.size - 1)
+    below = jnp.where(index == bottom, q[bottom], q[bottom] - q[:-1])
+    return jnp.maximum(jnp.append(eta, jnp.where(index < bottom, -jnp.diff(q), below)), _CLOSED)
+
+
+def _newton(found: SiteExpansion, point: Array, steps: Steps) -> tuple[Array, Array, Array]:
+    """The step from `point`, the mismatch there, and the sum of the equations' squares."""
+    moments, index, bottom = _moments(found, steps), jnp.arange(steps.u.size), _bottom(steps)
+    wanted, used, depths = (
+        _gaps(steps.eta, 1 - steps.u, bottom),
+        index <= steps.count,
+        index > bottom + 1,
+    )
+    narrow = (index > 0) & (wanted < _NARROW)
+    solved = used & ~narrow & ~depths
+
+    def equations(moments: Array) -> Array:
+        return jnp.log(_gaps(moments[0], moments[1:], bottom) / (steps.norm * wanted))
+
+    # The stiffness that moves a synapse by its own size.
+    reach = jnp.abs(point[0]) + found.frame.unit / jnp.sqrt(steps.norm) + steps.T / steps.norm
+    units, logs = solved * jnp.where(index > 0, 1.0, reach / 4), equations(moments)
+    rates = jnp.where(solved, _moment_rates(found, bottom) * units, 0.0)
+    jacobian = jnp.where(solved[:, None], jax.jacfwd(equations)(moments) @ rates, 0.0)
+    step = -pseudo_inverse(jacobian.T @ jacobian, 1e-11) @ jacobian.T @ jnp.where(solved, logs, 0.0)
+    step = units * step / jnp.maximum(1.0, jnp.abs(step).max() / 2)
+
+    # The overlap rises with the variance at the rate chi^2, which settles the rest one by one.
+    squares = found.squares()[1]
+    rise = jnp.exp(point + depths * point[bottom + 1]) * jnp.where(
+        depths, jnp.roll(squares, 1), squares
+    )
+    direct = jnp.log(steps.norm * wanted / (rise + 1e-300))
+    secant = jnp.clip(-logs * jnp.exp(logs + direct), -3.0, 3.0)
+    own = jnp.where(narrow, direct, secant)
+    own = jnp.where(depths, jnp.minimum(own, -point), own)
+
+    floor = jnp.where(index > 0, 1e-3, jnp.where(steps.pinned, 0.0, 1e-3 / steps.T))
+    counted = used & ~(depths & (point >= 0) & (logs < 0))
+    size = jnp.abs(jnp.where(counted, jnp.expm1(logs) * wanted / (wanted + floor), 0.0)).max()
+    return jnp.where(used & ~solved, own, step), size, jnp.where(solved, logs**2, 0.0).sum()
 
 
 class _State(NamedTuple):
@@ -101,31 +153,21 @@ class _State(NamedTuple):
 
 
 def invert(
-    site: AbstractSite, measure: Statistics, steps: Steps, resolution: Resolution
+    site: AbstractSite, measure: Statistics, steps: Steps, exponent: Array, resolution: Resolution
 ) -> tuple[SiteExpansion, Medium, Array]:
     """The solved PDEs, their medium, and whether the overlaps could be matched."""
-    used = jnp.arange(steps.u.size) <= steps.count
 
     @jax.jit
     def solved(point: Array) -> SiteExpansion:
-        return expand_site(site, _medium(point, steps), resolution, 2)
+        return expand_site(site, _medium(point, steps, exponent), resolution, 2)
 
     def body(state: _State) -> _State:
         point = state.base + state.step
         found = solved(point)
-        moments = _moments(found, steps)
-        (logs, size), by_moments = _mismatch(moments, steps), jax.jacfwd(_mismatch)(moments, steps)
-        # The stiffness that moves a synapse by its own size.
-        reach = jnp.abs(point[0]) + found.frame.unit / jnp.sqrt(steps.norm) + steps.T / steps.norm
-        units = jnp.ones_like(point).at[0].set(reach / 4)
-        jacobian = jnp.where(used, by_moments[0] @ _moment_rates(found) * units, 0.0)
-        step = -pseudo_inverse(jacobian.T @ jacobian, 1e-11) @ jacobian.T @ logs
-        step = jnp.maximum(step / jnp.maximum(1.0, jnp.append(-step[0], step).max() / 2), -4.0)
-        merit = logs @ logs
-        better = ((merit < state.merit) | (size < state.size)) & jnp.isfinite(step).all()
-        best = select(
-            better, (point, merit, units * step), (state.base, state.merit, state.step / 3)
-        )
+        step, size, merit = _newton(found, point, steps)
+        better = (merit < state.merit + 1e-8) | (size < state.size)
+        better &= jnp.isfinite(step).all()
+        best = select(better, (point, merit, step), (state.base, state.merit, state.step / 3))
         done = (size < _AIM) | (size < _NOISY) & (size > state.size / 2)
         done |= (state.rounds >= _ROUNDS) | ~(jnp.abs(best[2]).max() > 1e-14)
         return _State(found, point, size, *best, state.rounds + 1, done)
@@ -134,4 +176,4 @@ def invert(
     empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(solved, start))
     state = _State(empty, start, far, start, far, 0 * start, jnp.zeros((), int), jnp.array(False))
     found, point, size, *_ = lax.while_loop(lambda state: ~state.done, body, state)
-    return found, _medium(point, steps), size < _ALLOWED
+    return found, _medium(point, steps, exponent), size < _ALLOWED

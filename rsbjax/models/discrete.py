@@ -10,9 +10,8 @@ from jax.typing import ArrayLike
 from rsbjax._checks import Check, enforce, real
 from rsbjax.functionals.inversion import Statistics
 from rsbjax.models.independent import AbstractIndependent
-from rsbjax.parisi.features import Features
 from rsbjax.parisi.grid import Resolution
-from rsbjax.parisi.site import Values
+from rsbjax.parisi.site import Kinks, Values
 
 MAX_VALUES = 64
 
@@ -31,7 +30,7 @@ class AbstractDiscrete(AbstractIndependent):
         values, weights = self.table()
         return Values(values[None], jnp.log(weights)[None])
 
-    def kinks(self, stiffness: Array, T: Array) -> Features:
+    def kinks(self, stiffness: Array, T: Array) -> Kinks:
         s, weights = self.table()
         gap, rising = s - s[:, None], np.triu(np.ones((s.size, s.size), bool), 1)
         ratio = jnp.log(weights / weights[:, None]) / jnp.where(rising, gap, 1.0)
@@ -41,11 +40,11 @@ class AbstractDiscrete(AbstractIndependent):
         position = jnp.where(rising, latest, jnp.inf).min(1)[:-1]
         # Kinks that overlap are as sharp as the jump across them all.
         near = jnp.abs(position - position[:, None]) <= 2 * T / jnp.diff(s)
-        width = np.pi * T / (near @ jnp.diff(s))
+        jump = near @ jnp.diff(s)
         chosen = np.linspace(0, s.size - 2, min(s.size - 1, _FEATURES)).round().astype(int)
-        if chosen.size < position.size:
-            width = jnp.maximum(width, jnp.ptp(position) / _FEATURES)
-        return Features(position[chosen], width[chosen], 0 * s[chosen], jnp.ones(chosen.size, bool))
+        least = jnp.ptp(position) / _FEATURES * (chosen.size < position.size)
+        width, jump = jnp.maximum(np.pi * T / jump, least), jnp.where(least > 0, 0.0, jump)
+        return Kinks(position[chosen], width[chosen], jump[chosen], jnp.ones(chosen.size, bool))
 
     def extremes(self) -> Array:
         return self.table()[0][np.array([0, -1])]
@@ -60,6 +59,9 @@ class AbstractDiscrete(AbstractIndependent):
 
     def least_square(self) -> Array:
         return (self.table()[0] ** 2).min()
+
+    def least_entropy(self) -> Array:
+        return jnp.log(self.table()[1].min())
 
     def volume(self) -> str:
         return "the entropy counts states"

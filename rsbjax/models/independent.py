@@ -33,8 +33,12 @@ class AbstractIndependent(AbstractMeasure, AbstractSite):
     def least_square(self) -> Array:
         """That of any value."""
 
-    def storing(self, term: ParisiTerm, load: Array) -> AbstractFunctional:
-        return Conjugate(self, self.statistics(), term, load)
+    def least_entropy(self) -> Array:
+        """That of a single state."""
+        return jnp.full((), -jnp.inf)
+
+    def storing(self, term: ParisiTerm, load: Array, T: Array) -> AbstractFunctional:
+        return Conjugate(self, self.statistics(), term, load, T)
 
     def coupled(self, covariance: Covariance) -> AbstractFunctional:
         return Cavity(self, covariance)
@@ -45,7 +49,9 @@ class AbstractIndependent(AbstractMeasure, AbstractSite):
         free, no = most > least * (1 + 1e-14), jnp.array(False)
         norm = jnp.where(free, mean**2 + variance, most)
         span = jnp.clip(jnp.stack([least, most]), _SCANNED * norm, norm / _SCANNED)
-        return Room(norm, free, free, span, variance / norm, 0 * norm, spacing > 0, no)
+        return Room(
+            norm, free, free, span, variance / norm, 0 * norm, spacing > 0, no, self.least_entropy()
+        )
 
     def confines(self, covariance: Covariance, T: Array) -> list[Check]:
         room = self.room()

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from rsbjax._checks import Check, enforce, real
 from rsbjax._integrate import gauss_legendre
-from rsbjax._jax import frozen
+from rsbjax._jax import frozen, select
 from rsbjax.functionals.abstract import AbstractFunctional
 from rsbjax.models.abstract import AbstractModel, Observables, single_numbers
 from rsbjax.models.potentials import AbstractPotential, Power, pieces
@@ -79,21 +79,23 @@ class AbstractPerceptron(AbstractModel):
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
         satisfiable, least = steps.satisfiable, self.potential.floor(self.kappa)[0]
         rigid = steps.above(self.T)
-        thermal = jnp.where(rigid, 0.0, response - objective) / jnp.where(
-            steps.pinned, 1.0, steps.T
+        thermal = (response - objective) / jnp.where(steps.pinned, 1.0, steps.T)
+        # At T = 0 the two agree at a maximum, and the objective is the more accurate.
+        energy = jnp.where(steps.pinned, objective, response)
+        # A frozen state's response is its entropy.
+        thermal, energy = select(
+            rigid, (response, objective + self.T * response), (thermal, energy)
         )
-        # Without an entropy the two agree at a maximum, and the objective is the more accurate.
-        energy = jnp.where(steps.pinned | rigid, objective, response) / self.load
         room = self.room()
         norm, soft = jnp.where(room.free, steps.norm, room.norm), jnp.where(rigid, 0.0, 1.0)
         return Observables(
             free_energy=jnp.where(satisfiable, self.load * least, objective),
-            energy=jnp.where(satisfiable, least, energy),
+            energy=jnp.where(satisfiable, least, energy / self.load),
             entropy=jnp.where(satisfiable, -objective, jnp.where(steps.pinned, -jnp.inf, thermal)),
             self_overlap=norm,
             q_min=norm * (1 - steps.u_max),
             q_ea=norm * (1 - soft * steps.u[0]),
-            eta=jnp.where(satisfiable, jnp.inf, soft * norm * steps.eta),
+            eta=jnp.where(satisfiable & ~rigid, jnp.inf, soft * norm * steps.eta),
         )
 
 
@@ -185,9 +187,8 @@ class Perceptron(AbstractPerceptron):
         return connected & (replicon > -1e-12) & (not self.synapses.independent)
 
     def functional(self, satisfiable: Array, resolution: Resolution) -> AbstractFunctional:
-        return self.synapses.storing(
-            ParisiTerm(self._boundary(satisfiable), resolution), self.alpha
-        )
+        term = ParisiTerm(self._boundary(satisfiable), resolution)
+        return self.synapses.storing(term, self.alpha, jnp.where(satisfiable, 1.0, self.T))
 
     def admits(self, satisfiable: Array) -> list[Check]:
         _, allowed, in_part = self.potential.floor(self.kappa)

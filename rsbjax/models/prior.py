@@ -14,9 +14,8 @@ from rsbjax._jax import frozen, select
 from rsbjax.functionals.inversion import Statistics
 from rsbjax.models.independent import AbstractIndependent
 from rsbjax.parisi.covariance import Covariance
-from rsbjax.parisi.features import Features
 from rsbjax.parisi.grid import Resolution
-from rsbjax.parisi.site import Values
+from rsbjax.parisi.site import Kinks, Values
 
 # Where an infinite support is cut off.
 _FAR = 1e6
@@ -107,13 +106,13 @@ class Prior(AbstractIndependent):
         )
         return select(T > 0, hot, Values(*cold))
 
-    def kinks(self, stiffness: Array, T: Array) -> Features:
+    def kinks(self, stiffness: Array, T: Array) -> Kinks:
         (mean, variance, _), ends = self.statistics(), self.extremes()
         ends = jnp.where(jnp.isinf(self.support), mean, ends)
         shock, size = stiffness <= 0, jnp.maximum(jnp.abs(jnp.diff(ends)[0]), jnp.sqrt(variance))
         position = stiffness * jnp.where(shock, ends.mean(), ends)
         width = 2 * jnp.sqrt(T * jnp.maximum(stiffness, 0.0)) + np.pi * T / size
-        return Features(position, jnp.full(2, width), -ends, jnp.full(2, shock))
+        return Kinks(position, *(jnp.full(2, a) for a in (width, size, shock)))
 
     def points(self, resolution: Resolution) -> int:
         return 3 * resolution.points // 2

@@ -107,7 +107,11 @@ class AbstractSpinGlass(AbstractModel):
         slope, bend = (self.derivative(steps.norm, order) for order in (1, 2))
         power = jnp.minimum(self.h**2 / (2 * slope), -jnp.log(steps.u_max + 1e-14))
         power *= steps.norm * bend / slope
-        stiffness = steps.norm**2 * bend * (steps.delta[-1] * power**2 + 1e-7 / jnp.sqrt(steps.norm * slope))
+        stiffness = (
+            steps.norm**2
+            * bend
+            * (steps.delta[-1] * power**2 + 1e-7 / jnp.sqrt(steps.norm * slope))
+        )
         return jnp.where((power > 1) & (steps.u_max < _POLARISED), stiffness, 0.0)
 
     def guess(self, T: Array, low: Array) -> tuple[Array, Array]:

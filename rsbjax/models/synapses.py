@@ -22,7 +22,7 @@ class AbstractMeasure(eqx.Module):
     independent: eqx.AbstractClassVar[bool]
 
     @abstractmethod
-    def storing(self, term: ParisiTerm, load: Array) -> AbstractFunctional:
+    def storing(self, term: ParisiTerm, load: Array, T: Array) -> AbstractFunctional:
         """The functional of synapses that feel `load` times a term."""
 
     @abstractmethod
@@ -55,7 +55,7 @@ class Spherical(AbstractMeasure):
 
     unit_norm, independent = True, False
 
-    def storing(self, term: ParisiTerm, load: Array) -> AbstractFunctional:
+    def storing(self, term: ParisiTerm, load: Array, T: Array) -> AbstractFunctional:
         return OnSphere(term, load)
 
     def coupled(self, covariance: Covariance) -> AbstractFunctional:

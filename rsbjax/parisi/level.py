@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
@@ -38,6 +39,14 @@ class Level(NamedTuple):
     """Györgyi's chi."""
 
 
+class Guide(NamedTuple):
+    """Where the grid below a step belongs, if that is known beforehand."""
+
+    features: Features
+    reach: Array
+    """How far from the origin it need extend."""
+
+
 class Step(NamedTuple):
     """One step of the order parameter."""
 
@@ -50,6 +59,7 @@ class Step(NamedTuple):
     kernel: Array
     squeezed: Array
     """The widths, as in `make_grid`, of the step after this one."""
+    guide: Guide | None = None
 
     @property
     def thin(self) -> Array:
@@ -85,21 +95,30 @@ class Green(NamedTuple):
         return jnp.inner(self.tilt * values, self.kernel.matrix()) / self.norm
 
 
-def _next_grid(level: Level, step: Step, span: Array) -> tuple[Grid, Features]:
+def _tracked(level: Level, step: Step) -> Features:
     table = Table(level.grid, level.f, *differences(level.grid.y, level.f))
     position, drift = level.features.position, step.m * step.variance
     guess = position + drift * broken_line(position, level.grid.y, table.slope)
-    moved = feature.advance(level.features, table, guess, step.m, step.variance, step.u)
+    return feature.advance(level.features, table, guess, step.m, step.variance, step.u)
+
+
+def _next_grid(level: Level, step: Step) -> tuple[Grid, Features]:
+    moved, most = step.guide or (_tracked(level, step), jnp.inf)
+    # Where the field drifts outwards, the grid ends where the integrands' peaks leave this one.
+    ends, sides = np.array([0, -1]), np.array([-1.0, 1.0])
+    reach, drift = sides * level.grid.y[ends], step.m * step.variance
+    inwards = jnp.clip(-sides * drift * level.slope[ends], 0.0, 0.99 * reach)
+    span = sides * jnp.minimum(reach - inwards, most)
     grid = make_grid(level.f.size, span, moved.position, moved.width, step.kernel, step.squeezed)
     # The last grid is never integrated over, so one of its points can move to the origin.
     origin = step.last & (jnp.arange(level.f.size) == jnp.argmin(jnp.abs(grid.y)))
     return Grid(jnp.where(origin, 0.0, grid.y), grid.weight), moved
 
 
-def prepare(level: Level, step: Step, span: Array, nodes: int) -> tuple[Level, Green]:
+def prepare(level: Level, step: Step, nodes: int) -> tuple[Level, Green]:
     """The next level, all but its f, and the Green function that leads there; both constants."""
     level, step = lax.stop_gradient((level, step))
-    (targets, moved), grid = _next_grid(level, step, span), extend(level.grid)
+    (targets, moved), grid = _next_grid(level, step), extend(level.grid)
     f, slope, curvature = extrapolate(grid.y, jnp.stack([level.f, level.slope, level.curvature]))
     weak = step.m * (f.max() - f.min()) < _WEAK
     action, tilt = jnp.where(weak, 0.0, step.m * f), jnp.exp(-(weak * step.m) * (f - f.min()))

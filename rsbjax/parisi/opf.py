@@ -104,7 +104,7 @@ def to_steps(opf: StepOPF, T: Array, room: Room | None = None) -> tuple[Steps, l
     T = jnp.where(cold, 0.0, T)
     given = jnp.inf if opf.eta is None else opf.eta / norm
     complete = jnp.abs(u[0]) <= _ROUNDING
-    given = jnp.where(room.discrete & complete & jnp.isinf(given), 0.0, given)
+    given = jnp.where(room.discrete & complete & (opf.x is None) & jnp.isinf(given), 0.0, given)
     satisfiable = cold & jnp.isinf(given)
     pinned = cold & ~satisfiable
     scale = jnp.where(cold, 1.0, T)
@@ -133,7 +133,7 @@ def to_steps(opf: StepOPF, T: Array, room: Room | None = None) -> tuple[Steps, l
             top,
         ),
         Check(
-            ~satisfiable | ((opf.x is not None or u.size == 1) & (top < norm)),
+            ~satisfiable | ((opf.x is not None or u.size == 1) & ((top < norm) | freezes)),
             "At T = 0 give beta_x and eta with q[-1] = 1, or else x with q[-1] < 1.",
         ),
         Check(~pinned | (opf.beta_x is not None), "With eta, give beta_x in place of x."),

@@ -11,7 +11,17 @@ from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.cumulants import Cumulants, top_field
 from rsbjax.parisi.features import Features
 from rsbjax.parisi.grid import Grid, Resolution, derivative, extrapolate, make_grid
-from rsbjax.parisi.level import SAVED, Green, Level, Step, field_below, prepare, schedule, widened
+from rsbjax.parisi.level import (
+    SAVED,
+    Green,
+    Guide,
+    Level,
+    Step,
+    field_below,
+    prepare,
+    schedule,
+    widened,
+)
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.top import Tabulated, tabulate, top_cumulants
 
@@ -32,16 +42,19 @@ class Start(NamedTuple):
 
     top: Top
     level: Level
-    span: Array
-    """The range of y that every grid covers."""
+    guide: Guide | None = None
+    """For each step."""
+
+    def schedule(self, steps: Steps) -> Step:
+        return schedule(steps)[0]._replace(guide=self.guide)
 
 
-def start_at(grid: Grid, features: Features, top: Top, cold: Array, span: Array) -> Start:
+def start_at(grid: Grid, features: Features, top: Top, cold: Array) -> Start:
     """From the top field on its grid."""
     slope, curvature = lax.stop_gradient((top.cumulants.slope, top.cumulants.curvature))
     # At T = 0 chi jumps inside a cell; only as the derivative of m does it keep its integral.
     curvature = jnp.where(cold, derivative(grid, slope), curvature)
-    return Start(top, Level(grid, features, top.cumulants.f, slope, curvature), span)
+    return Start(top, Level(grid, features, top.cumulants.f, slope, curvature))
 
 
 def start_from(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple[Start, Tabulated]:
@@ -53,9 +66,7 @@ def start_from(boundary: Boundary, steps: Steps, resolution: Resolution) -> tupl
     found = top_cumulants(boundary, table, dividers, grid.y, steps.eta, steps.T, resolution.nodes)
     overturned = (lax.stop_gradient(steps.eta) * table.curvature < -1).any()
     shocked = steps.pinned & (first.shock[: 2 * boundary.breakpoints.size].any() | overturned)
-    return start_at(grid, first, Top(found, shocked), steps.pinned, span), Tabulated(
-        table, dividers
-    )
+    return start_at(grid, first, Top(found, shocked), steps.pinned), Tabulated(table, dividers)
 
 
 def _at_origin(level: Level) -> Array:
@@ -78,11 +89,11 @@ def integrate(boundary: Boundary, steps: Steps, resolution: Resolution) -> tuple
 
 def integrate_from(start: Start, f: Array, steps: Steps, nodes: int) -> tuple[Array, Level]:
     """The same from any start, where `f` is the top field with its derivatives."""
-    top, level, span = start
+    top, level, _ = start
 
     def body(level: Level, step: Step) -> tuple[Level, Level]:
         def advance(level: Level) -> Level:
-            below, green = prepare(level, step, span, nodes)
+            below, green = prepare(level, step, nodes)
             f = extrapolate(green.kernel.grid.y, level.f)
             return below._replace(f=widened(green, below, step, f))
 
@@ -91,7 +102,7 @@ def integrate_from(start: Start, f: Array, steps: Steps, nodes: int) -> tuple[Ar
         return below, below
 
     level = level._replace(f=f)
-    bottom, below = lax.scan(body, level, schedule(steps)[0])
+    bottom, below = lax.scan(body, level, start.schedule(steps))
     return _at_origin(bottom), _stacked(level._replace(curvature=top.cumulants.curvature), below)
 
 
@@ -115,10 +126,10 @@ def descend(start: Start, steps: Steps, nodes: int, order: int = 1) -> Descent:
 
     Unlike `integrate`, it spends no time on unused steps, and leaves the chain rule to the caller.
     """
-    top, level, span = start
+    top, level, _ = start
 
     def body(level: Level, step: Step) -> tuple[Level, tuple]:
-        below, green = prepare(level, step, span, nodes)
+        below, green = prepare(level, step, nodes)
 
         def field(own: Array) -> Array:
             return widened(green, below, step._replace(m=own[0], variance=own[1]), green.f)
@@ -132,5 +143,5 @@ def descend(start: Start, steps: Steps, nodes: int, order: int = 1) -> Descent:
         below = below._replace(f=field_below(green, green.f, step.m))
         return below, (below, green._replace(kernel=green.kernel.truncated(order)), first, second)
 
-    bottom, (below, *rest) = scan_first(steps.count, body, level, schedule(steps)[0], up=False)
+    bottom, (below, *rest) = scan_first(steps.count, body, level, start.schedule(steps), up=False)
     return Descent(_at_origin(bottom), steps, top, _stacked(level, below), *rest)

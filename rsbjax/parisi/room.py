@@ -22,12 +22,13 @@ class Room(NamedTuple):
     closest: Array
     """The least u at which the functional can be evaluated."""
     discrete: Array
-    """Whether states are counted, so that eta can vanish and the entropy cannot be negative."""
+    """Whether states are counted, so that eta can vanish."""
     freezes: Array
-    """Whether a state freezes where its entropy reaches 0."""
+    """Whether a state freezes where its entropy runs out."""
+    least_entropy: Array
 
     @staticmethod
     def fixed() -> "Room":
         """That on the unit sphere."""
         one, no = jnp.ones(()), jnp.array(False)
-        return Room(one, no, no, jnp.ones(2), one, 0 * one, no, no)
+        return Room(one, no, no, jnp.ones(2), one, 0 * one, no, no, -jnp.inf * one)

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -17,7 +18,7 @@ from rsbjax.parisi import adjoint, pde
 from rsbjax.parisi.cumulants import Cumulants
 from rsbjax.parisi.features import Features
 from rsbjax.parisi.grid import Resolution, make_grid
-from rsbjax.parisi.level import schedule
+from rsbjax.parisi.level import Guide, schedule
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import AbstractSolved
 
@@ -38,6 +39,17 @@ class Values(NamedTuple):
     """At T = 0, how far s yields to a change of y."""
 
 
+class Kinks(NamedTuple):
+    """Where the top field bends most."""
+
+    position: Array
+    width: Array
+    jump: Array
+    """That of the spin across each, once it is sharp."""
+    shock: Array
+    """Whether they are sharp at T = 0. If not, they bound a range where the spin yields."""
+
+
 class AbstractSite(eqx.Module):
     """The measure on one spin or synapse."""
 
@@ -46,8 +58,8 @@ class AbstractSite(eqx.Module):
         """A quadrature rule for the measure in the fields `y`; at T = 0, the candidates."""
 
     @abstractmethod
-    def kinks(self, stiffness: Array, T: Array) -> Features:
-        """Where the top field bends most."""
+    def kinks(self, stiffness: Array, T: Array) -> Kinks:
+        """Those at this stiffness. Each step lowers it by m times its variance."""
 
     @abstractmethod
     def extremes(self) -> Array:
@@ -69,16 +81,25 @@ class Medium(NamedTuple):
     T: Array
     norm: Array
     """The mean of s^2, roughly."""
+    exponent: Array | None = None
+    """A power to which the weights are raised. With it, V is the logarithm of the weight."""
 
 
 def cumulants(
-    site: AbstractSite, y: Array, stiffness: Array, T: Array, tie: Array, resolution: Resolution
+    site: AbstractSite,
+    y: Array,
+    stiffness: Array,
+    T: Array,
+    tie: Array,
+    resolution: Resolution,
+    exponent: Array | None = None,
 ) -> Cumulants:
     """The top field, with S = s^2 / 2 and V = -s y. At T = 0, V is the logarithm of the weight."""
     s, log_weight, softness = site.values_at(y, stiffness, T, resolution)
     cold, y = T == 0, y[:, None]
     warmth, present = jnp.where(cold, tie, T), log_weight > -1e200
-    logs = jnp.where(cold & present, 0.0, log_weight) + s * (y - stiffness * s / 2) / warmth
+    power = jnp.where(cold, 0.0, 1.0 if exponent is None else exponent)
+    logs = jnp.where(present, power * log_weight, -1e300) + s * (y - stiffness * s / 2) / warmth
     top = lax.stop_gradient(logs.max(1, keepdims=True))
     total = jnp.exp(logs - top).sum(1, keepdims=True)
     p = jnp.exp(logs - top) / total
@@ -86,7 +107,10 @@ def cumulants(
     def mean(a: Array) -> Array:
         return (p * a).sum(1, keepdims=True)
 
-    V, S = jnp.where(cold, jnp.where(present, log_weight, 0.0), -s * y), s * s / 2
+    V, S = (
+        jnp.where(cold | (exponent is not None), jnp.where(present, log_weight, 0.0), -s * y),
+        s * s / 2,
+    )
     dV, dS, ds = V - mean(V), S - mean(S), s - mean(s)
     found = (
         *(-warmth * (top + jnp.log(total)), mean(V), mean(S)),
@@ -108,12 +132,15 @@ class Frame(NamedTuple):
     y: Array
     stiffness: Array
     tie: Array
+    exponent: Array | None
 
     def cumulants(
         self, site: AbstractSite, field: Array, T: Array, resolution: Resolution
     ) -> Cumulants:
         """The top field as the engine takes it, with derivatives by the arguments."""
-        found = cumulants(site, self.unit * self.y + field, self.stiffness, T, self.tie, resolution)
+        found = cumulants(
+            site, self.unit * self.y + field, self.stiffness, T, self.tie, resolution, self.exponent
+        )
         return found._replace(
             slope=found.slope * self.unit, curvature=found.curvature * self.unit**2
         )
@@ -126,27 +153,51 @@ class Frame(NamedTuple):
         return top, jnp.stack([medium.m, medium.variance / self.unit**2], axis=1)
 
 
+def _guide(site: AbstractSite, medium: Medium, top: Kinks, reaches: Array, unit: Array) -> Guide:
+    """The features and the reach at the top and below each step, in the engine's unit."""
+    m, variance = medium.m, medium.variance
+    stiffness = medium.stiffness - jnp.append(0.0, jnp.cumsum(m * variance))
+    kinks = jax.vmap(site.kinks, (0, None))(stiffness, medium.T)
+
+    def step(width: Array, scanned: tuple) -> tuple[Array, Array]:
+        m, variance, above, below, kinks = scanned
+        # A range in which the spin yields contracts with the stiffness, and its corners sharpen.
+        ratio = jnp.where(kinks.shock, 0.0, below / jnp.where(kinks.shock, 1.0, above))
+        corner = jnp.sqrt(ratio * (ratio * width**2 + 4 * variance))
+        shock = jnp.minimum(jnp.sqrt(width**2 + 4 * variance), jnp.pi / (m * kinks.jump + 1e-300))
+        return (jnp.maximum(corner, shock),) * 2
+
+    scanned = m, variance, stiffness[:-1], stiffness[1:], jax.tree.map(lambda a: a[1:], kinks)
+    widths = jnp.concatenate([top.width[None], lax.scan(step, top.width, scanned)[1]])
+    far = reaches[:, None]
+    position = jnp.clip(kinks.position - medium.field, -2 * far, 2 * far) / unit
+    widths = jnp.clip(widths, 1e-11 * far, far / 4) / unit
+    return Guide(Features(position, widths, 0 * widths, kinks.shock), reaches / unit)
+
+
 def _start(
     site: AbstractSite, medium: Medium, resolution: Resolution
 ) -> tuple[pde.Start, Steps, Frame]:
-    site, (variance, m, count, stiffness, field, T, norm) = frozen((site, medium))
-    reach, extremes = resolution.reach, site.extremes()
+    site, medium = frozen((site, medium))
+    variance, m, count, stiffness, field, T, norm, exponent = medium
     # The field diffuses, and drifts with the spin's mean.
-    speed = jnp.minimum(jnp.abs(extremes).max() / 9, jnp.sqrt(norm))
-    unit = jnp.sqrt(variance.sum() + 1e-40) + speed * (m @ variance)
-    tie = _ROUNDED * unit * jnp.sqrt(norm)
-    kinks = site.kinks(stiffness, T)
-    width = jnp.where(T == 0, _ROUNDED, jnp.clip(kinks.width / unit, 1e-10, 2.0))
-    position = jnp.clip((kinks.position - field) / unit, -2 * reach, 2 * reach)
-    features = Features(position, width, kinks.slope * unit, kinks.shock)
+    speed = jnp.minimum(jnp.abs(site.extremes()).max(), resolution.reach * jnp.sqrt(norm))
+    spread, drift = (jnp.append(jnp.cumsum(a[::-1])[::-1], 0.0) for a in (variance, m * variance))
+    reaches = resolution.reach * jnp.sqrt(spread + 1e-6 * spread[0] + 1e-40) + speed * drift
+    unit = reaches[0] / resolution.reach
+    tie, kinks = _ROUNDED * unit * jnp.sqrt(norm), site.kinks(stiffness, T)
+    kinks = kinks._replace(width=jnp.where(T == 0, _ROUNDED * unit, kinks.width))
+    guide = _guide(site, medium, kinks, reaches, unit)
+    features = jax.tree.map(lambda a: a[0], guide.features)
 
-    u = width.min() ** 2 / 4 + jnp.append(0.0, jnp.cumsum(variance / unit**2))
+    u = features.width.min() ** 2 / 4 + jnp.append(0.0, jnp.cumsum(variance / unit**2))
     steps = Steps(u, m, count, 0 * T + _UNSQUEEZED, T, jnp.array(False), jnp.ones(()))
-    span = jnp.array([-reach, reach])
-    grid = make_grid(site.points(resolution), span, position, width, *schedule(steps)[1])
-    frame = Frame(unit, grid.y, stiffness, tie)
+    span = resolution.reach * jnp.array([-1.0, 1.0])
+    grid = make_grid(site.points(resolution), span, *features[:2], *schedule(steps)[1])
+    frame = Frame(unit, grid.y, stiffness, tie, exponent)
     top = pde.Top(frame.cumulants(site, field, T, resolution), (T == 0) & kinks.shock.any())
-    return pde.start_at(grid, features, top, T == 0, span), steps, frame
+    start = pde.start_at(grid, features, top, T == 0)
+    return start._replace(guide=jax.tree.map(lambda a: a[1:], guide)), steps, frame
 
 
 def site_value(site: AbstractSite, medium: Medium, resolution: Resolution) -> Array:

@@ -73,12 +73,13 @@ class Steps(NamedTuple):
         It has one more overlap, at the self-overlap, and eta is 0.
         """
         u, m = jnp.append(0.0, self.u[:-2]), jnp.append(1 / self.T, self.m[:-1])
+        T = jnp.where(self.satisfiable, 1.0, T)
         cooled = make_steps(u, m, self.count + 1, 0 * self.eta, T, self.satisfiable, self.norm)
         return select(self.above(T), cooled, self)
 
     def above(self, T: Array) -> Array:
         """Whether the steps belong to a higher temperature."""
-        return ~self.satisfiable & (self.T > T * (1 + 1e-10))
+        return self.T > jnp.where(self.satisfiable, 1.0, T) * (1 + 1e-10)
 
     @property
     def is_frozen(self) -> Array:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rsbjax.models.abstract import Observables
+from rsbjax.models.spin_glass import AbstractSpinGlass
 from rsbjax.parisi.fields import Fields, spde
 from rsbjax.plot.axes import labelled
 from rsbjax.solver.solution import Solution
@@ -36,10 +37,12 @@ def opf(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes"
     order, cold = _checked(solution).opf, bool(solution.opf._steps.pinned)
     ax = labelled(ax, "$q$", r"$\beta x(q)$" if cold else "$x(q)$")
     jumps, inside = _support(solution)
-    q = np.unique(np.clip(np.concatenate([[0, 1], jumps - 1e-12, jumps + 1e-12, inside]), 0, 1))
+    norm = float(solution.self_overlap)
+    q = np.concatenate([[0, norm], jumps - 1e-12, jumps + 1e-12, inside])
+    q = np.unique(np.clip(q, 0, norm))
     height = np.asarray(order.beta_x(q) if cold else order.x(q))
     if cold:
-        top = max(2 * float(order.beta_x(1 - 0.05 * (1 - solution.q_min) - 1e-12)), 1.0)
+        top = max(2 * float(order.beta_x(norm - 0.05 * (norm - solution.q_min) - 1e-12)), 1.0)
         height = np.minimum(height, 1e3 * top)
         top = max(top, ax.get_ylim()[1]) if ax.lines else top
         ax.set_ylim(-0.04 * top, top)
@@ -55,7 +58,9 @@ def stabilities(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -
     rho = _checked(solution).stabilities
     corrected = rho._distribution.correction() is not None
     rho = rho.correction if corrected else rho
-    ax = labelled(ax, r"$\Delta$", r"$\rho_1(\Delta)$" if corrected else r"$\rho(\Delta)$")
+    names = r"$\Delta$", r"$\rho_1(\Delta)$" if corrected else r"$\rho(\Delta)$"
+    glass = isinstance(solution.model, AbstractSpinGlass)
+    ax = labelled(ax, *(("local field $y$", "$P(y)$") if glass else names))
     nodes, weights = np.ravel(rho._rule.nodes), np.abs(np.ravel(rho._rule.weights))
     span = np.quantile(nodes, [3e-4, 1 - 3e-4], weights=weights, method="inverted_cdf") + [
         -0.3,

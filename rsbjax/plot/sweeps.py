@@ -35,7 +35,7 @@ _LINES: dict[str, dict[str, Any]] = {
 _MARKERS = {"triple point": "o", "tricritical point": "D", "junction": "s"}
 _SYMBOLS = {
     **{name: rf"$\{name}$" for name in ("alpha", "kappa", "gamma", "eta")},
-    **{"T": "$T$", "potential.b": "$b$", "free_energy": "$f$", "entropy": "$s$"},
+    **{"T": "$T$", "h": "$h$", "potential.b": "$b$", "free_energy": "$f$", "entropy": "$s$"},
     **{"q_min": r"$q_\mathrm{min}$", "q_ea": r"$q_\mathrm{EA}$"},
 }
 

@@ -226,7 +226,9 @@ def maximise(
         found = climb(before.point, landscape.scanned & (visits > 0) & (visits <= _JUMPS))
         stretch = jnp.abs(found.point[-1] - before.point[-1])
         jumped = landscape.scanned & ((visits == 0) | (stretch > 0.03))
-        taut = restraint * stretch**2 > jnp.maximum(enough(found.value), NOISE * found.magnitude / 1e3)
+        taut = restraint * stretch**2 > jnp.maximum(
+            enough(found.value), NOISE * found.magnitude / 1e3
+        )
         due = found.converged & (jumped | taut)
         spent = visits >= jnp.where(jumped, _JUMPS, _RELEASES)
         return found._replace(converged=found.converged & ~(due & spent)), visits + 1, due & ~spent

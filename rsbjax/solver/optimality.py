@@ -84,7 +84,9 @@ def _probes(steps: Steps, reach: Array, closest: Array) -> tuple[Array, Array]:
     spare, even = (count > 1) & (steps.u_max > 1 - 1e-4), (0.5 + np.arange(_OUTER)) / _OUTER
     places = [
         highest * jnp.exp(-reach * _fractions(_OUTER)),
-        jnp.where(spare, u[count - 2] + steps.variance[count - 2] * even, lowest ** _fractions(_OUTER)),
+        jnp.where(
+            spare, u[count - 2] + steps.variance[count - 2] * even, lowest ** _fractions(_OUTER)
+        ),
         (upper * (lower / upper) ** _fractions(_INNER)).ravel(),
     ]
     stretches = [
@@ -115,7 +117,9 @@ def _left_over(height: Array, stretch: Array, live: Array, starts: Array) -> Arr
     member = (stretch == np.arange(starts.size)[:, None]) & live
     floors = jnp.where(member, height.min(1), jnp.inf)
     own = jnp.minimum(stretch, starts.size - 1)
-    rest = jnp.where(stretch < jnp.where(live, stretch, 0).max(), jnp.diff(starts, append=0.0)[own], 0.0)
+    rest = jnp.where(
+        stretch < jnp.where(live, stretch, 0).max(), jnp.diff(starts, append=0.0)[own], 0.0
+    )
     beyond = jnp.arange(stretch.size) > jnp.argmin(floors, axis=1)[own]
     return jnp.where(beyond & (floors.min(1)[own] < -1e4 * jnp.abs(rest)), rest, 0.0)[:, None]
 

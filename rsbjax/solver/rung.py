@@ -10,6 +10,7 @@ from rsbjax._staged import stage
 from rsbjax.ansatz import chart
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.room import Room
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.examine import RUNAWAY, Landscape, Maximum
 from rsbjax.solver.maximise import Search, maximise
@@ -36,7 +37,7 @@ class Rung(NamedTuple):
         return FreeSteps(self.best.point, self.frame)
 
 
-def _landscape(frame: chart.Frame, overlaps: int, free: Array) -> Landscape:
+def _landscape(frame: chart.Frame, overlaps: int, room: Room) -> Landscape:
     def steps(point: Array, shift: Array) -> Steps:
         return chart.along_power_laws(point, frame, shift)
 
@@ -47,7 +48,10 @@ def _landscape(frame: chart.Frame, overlaps: int, free: Array) -> Landscape:
         # Where the path nears the edge of the monotone OPFs, the coordinates run away.
         return jnp.maximum(jnp.abs(shift), jnp.abs(move(point, shift) - point) / 2).max()
 
-    ceiling, scanned = jnp.where(frame.freezes, 0.0, RUNAWAY), free & (frame.count <= _SCANNED)
+    ceiling, scanned = (
+        jnp.where(frame.freezes, -room.least_entropy, RUNAWAY),
+        room.free & (frame.count <= _SCANNED),
+    )
     return Landscape(steps, move, length, chart.in_use(frame, overlaps), ceiling, scanned)
 
 
@@ -56,7 +60,11 @@ def loose(steps: Steps, best: Maximum) -> Array:
     node, u = steps.count - 1, steps.u_max
     weight, rate = jnp.where(node > 0, steps.m[node - 1], 1 / steps.T), best.forces.rate[node]
     flat = weight * jnp.abs(rate) * (u * (1 - u)) ** 2 < _LOOSE * best.magnitude
-    return flat & (best.replicon[node] > 0.05) & ((u > 0.5) | (jnp.abs(rate) < 1e-2 * best.forces.unit[node] * steps.norm**2))
+    return (
+        flat
+        & (best.replicon[node] > 0.05)
+        & ((u > 0.5) | (jnp.abs(rate) < 1e-2 * best.forces.unit[node] * steps.norm**2))
+    )
 
 
 def _polished(steps: Steps, best: Maximum) -> Steps:
@@ -79,7 +87,7 @@ def optimise(
     share: Array,
 ) -> Rung:
     """Maximise from `start`, until what is left is this `share` of the gain over `floor`."""
-    landscape = _landscape(frame, start.m.size, model.room().free)
+    landscape = _landscape(frame, start.m.size, model.room())
     best = maximise(
         *(model, landscape, chart.coordinates_of(start, frame), search),
         lambda value: jnp.where(jnp.isfinite(floor), share * (value - floor), 0.0),

@@ -121,10 +121,9 @@ class Solution(eqx.Module):
             raise ValueError(f"This solve failed ({self.result}), so it has no state.")
 
     def _has_state(self) -> bool:
-        return (
-            not is_concrete(self.opf)
-            or not self.opf._steps.satisfiable
-            or bool(self.opf._steps.eta != 0)
+        steps = self.opf._steps
+        return not (
+            is_concrete(steps) and steps.satisfiable and steps.count == 1 and steps.eta == 0
         )
 
     def _has_fields(self) -> bool:

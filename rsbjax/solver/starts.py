@@ -56,8 +56,8 @@ def propose(
     # Freezing is a step too.
     count = jnp.where(first, 1, proposal.count)
     frame = chart.framed(proposal._replace(count=count), model, count <= goal.most)
-    warm = jnp.where(first, jnp.maximum(1.05 * frame.T, _FROST), jnp.maximum(steps.T, frame.T))
-    T = jnp.where(frame.heated, warm, frame.T)
+    warm = jnp.where(first, jnp.maximum(1.01 * frame.T, _FROST), jnp.maximum(steps.T, frame.T))
+    T = jnp.where(frame.freezes, warm, frame.T)
     proposal = select(proposal.T == T, proposal, moves.at_temperature(proposal, T))
     # Replica symmetry may have two maxima, so it is approached from either end.
     eta, norm = model.guess(T, state.start == Start.OTHER)

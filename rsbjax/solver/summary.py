@@ -97,7 +97,7 @@ def _frozen(found: Estimate, T: Array) -> Estimate:
     steps, continuous = found.steps, (found.phase < 0) & (found.phase > Continuous.UNRESOLVED)
     # Beside a continuous part, a narrow frozen step only stands for the top of that part.
     wide = steps.u[0] > _WIDE * steps.u_max
-    eta = jnp.where(found.phase < 0, steps.norm * steps.eta, 0.0)
+    eta = jnp.where((found.phase < 0) & ~wide & ~steps.satisfiable, steps.norm * steps.eta, 0.0)
     cooled = found._replace(
         errors=found.errors._replace(eta=eta, q_ea=T * eta + found.errors.self_overlap),
         steps=steps.frozen_at(T),
@@ -156,9 +156,9 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     missing = verdict.incomplete & ~goal.restricted
     last_step = best.newton()
     last_step = best.axes @ jnp.where(jnp.abs(last_step) < 1e-5, last_step, 0.0)
-    # Counted states have no negative entropy, however little G shows of it.
-    possible = ~room.discrete | (values.entropy >= -errors.entropy)
-    lacking = jnp.where(room.discrete & ~goal.restricted, jnp.maximum(-values.entropy, 0.0), 0.0)
+    # Counted states have a least entropy, however little G shows of that.
+    lacking = jnp.where(room.discrete, jnp.maximum(room.least_entropy - values.entropy, 0.0), 0.0)
+    possible, lacking = lacking <= errors.entropy, jnp.where(goal.restricted, 0.0, lacking)
     values = values._replace(entropy=values.entropy + lacking)
     errors = errors._replace(entropy=jnp.maximum(errors.entropy, lacking))
     found = Estimate(

@@ -74,7 +74,9 @@ def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
     signed = negative | positive
     signed_ends = signed[0] & (signed[bottom] | flat)
     # A kink at the top overlap stays however many steps are added, even if they gain too little.
-    decided = ((last > first) | (replicon[0] < _KINK)) & signed_ends & (survey.distant < -survey.doubt)
+    decided = (
+        ((last > first) | (replicon[0] < _KINK)) & signed_ends & (survey.distant < -survey.doubt)
+    )
     # Narrow steps are solved roughly, and may have a positive replicon with no plateau beside it.
     deep = (index > 0) & (index < bottom) & (survey.trough < -survey.doubt)
     decided &= (shape != Continuous.MIXED) | plateau | deep.any()

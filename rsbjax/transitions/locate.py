@@ -18,6 +18,8 @@ from rsbjax.transitions.roots import NoCrossing, Root, find_root
 
 # A step narrower than this share of 1 - q may be the start of a continuous part.
 _NARROW = 0.03
+# The lines of the replica-symmetric state that need not bound a phase.
+_SYMMETRIC = "AT", "dynamic"
 
 
 class Transition(NamedTuple):
@@ -26,7 +28,7 @@ class Transition(NamedTuple):
     value: float
     error: float
     kind: str
-    """The phases on either side, as in "RS to 1RSB"; or "AT" for that line."""
+    """The phases on either side, as in "RS to 1RSB"; or "AT" or "dynamic"."""
     continuous: bool
     """False if a new overlap appears far from the others, or the state itself jumps."""
     q0: float
@@ -85,7 +87,7 @@ def _described(edge: str, root: Root, line: _Line) -> tuple[str, bool, float, fl
         x = state.landau(top=False).x if 0 < state.u[-1] < 0.999 else x
         return "SG-IV to SG-I", not root.jumps, q0, q0, x
 
-    k, continuous = 0 if edge == "AT" else Phase.parse(edge), not root.jumps
+    k, continuous = 0 if edge in _SYMMETRIC else Phase.parse(edge), not root.jumps
     if continuous and margin.distant is not None:
         q0, q1 = sorted([q1 if state.T else q0, margin.distant])
         beyond, continuous, x = Phase.word(k + 1), False, float(state.T > 0)
@@ -95,8 +97,8 @@ def _described(edge: str, root: Root, line: _Line) -> tuple[str, bool, float, fl
         beyond = Phase.word(k + 1) if found.bend > found.bend_error + 10 * margin.error else smooth
         x = x if k else found.x
     else:
-        beyond = "" if edge == "AT" else line.phase_beyond(root.value, root.outside)
-    return "AT" if edge == "AT" else f"{edge} to {beyond}", continuous, q0, q1, x
+        beyond = "" if edge in _SYMMETRIC else line.phase_beyond(root.value, root.outside)
+    return edge if edge in _SYMMETRIC else f"{edge} to {beyond}", continuous, q0, q1, x
 
 
 def locate(
@@ -107,7 +109,7 @@ def locate(
     if edge == "RS" and (found := _capacity(line)):
         return found
     root = find_root(lambda p: margin(line.at(p), tol), ends, edge)
-    k, u = 0 if edge in ("AT", "SG-IV") else Phase.parse(edge), State(root.margin.solution).u
+    k, u = 0 if edge in (*_SYMMETRIC, "SG-IV") else Phase.parse(edge), State(root.margin.solution).u
     if edge == "SG-IV" and (u.size == 1 or int(root.margin.solution.phase) >= 0):
         raise NoCrossing(
             f"SG-IV does not meet SG-I between {ends[0]:g} and {ends[1]:g}: "
@@ -135,7 +137,8 @@ def transition(
         model: It supplies the other parameters.
         line: "RS", "1RSB", "2RSB"... for where that many steps stop being the true maximum, "SG-IV"
             for where its plateau closes, or "AT" for where the replica-symmetric replicon vanishes,
-            which is no phase boundary if a discontinuous transition comes first.
+            which is no phase boundary if a discontinuous transition comes first. "dynamic" is for
+            where glassy states first exist, at T_d.
         along: The parameter and the ends of its range, as in `{"T": (0.1, 0.5)}`.
         tol: That of the solves. Only the end of SG-IV gains by a smaller one.
 

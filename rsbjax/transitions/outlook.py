@@ -77,9 +77,7 @@ def outlook(state: State, twice: bool = True) -> Outlook:
 
     If the replicon is not integrated `twice`, the sign is that of F and not of G.
     """
-    deepest = -np.log(
-        max(float(state.solution.model.room().closest) / max(state.u[0], 1e-300), 1e-300)
-    )
+    closest = float(state.solution.model.room().closest)
     if state.T == 0:
         root = np.sqrt(state.u[-1])
         reach = (1 - root) * (1 - 1e-6)
@@ -88,14 +86,17 @@ def outlook(state: State, twice: bool = True) -> Outlook:
             return (root + t) ** 2, 2 * (root + t)
 
     else:
-        reach = _REACH
+        reach = max(min(_REACH + 4, np.log(state.u[0] / closest)), 0.5) if closest else _REACH
 
         def path(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return state.u[0] * np.exp(-t), state.u[0] * np.exp(-t)
 
     found = _scan(state, path, reach, twice)
-    if state.T > 0 and not found.fading and state.u[0] > 0.02:
-        reach = min(_DEEP_REACH, deepest)
+    # Synapses that can freeze tell by their entropy whether a nearly frozen state takes over.
+    if closest and found.distance > 0.97 * reach:
+        return found._replace(value=np.inf)
+    if state.T > 0 and not closest and not found.fading and state.u[0] > 0.02:
+        reach = _DEEP_REACH
         deep = _scan(state, path, reach, twice)
         found = deep if deep.distance > _REACH else found
     if found.distance > 0:

@@ -33,7 +33,7 @@ def _at_nodes(functional: AbstractFunctional, steps: Steps, node: Array) -> tupl
     local = functional.expand(steps, 1)
     fine, rough = (jnp.stack(onset(local, steps, node, low)) for low in (False, True))
     error = 3 * jnp.abs(fine - rough) + _FLOOR
-    return jnp.stack(local.forces()), jnp.stack([fine, error], 1).ravel()
+    return jnp.stack(local.forces()), jnp.append(jnp.stack([fine, error], 1), local.complexity())
 
 
 _thawed = stage(heavy=False)(Steps.thawed)
@@ -66,11 +66,20 @@ class State:
         )
         arguments = jax.device_put((steps, np.asarray(node)))
         rows, landau = _at_nodes(self.solution._functional(), *arguments)
-        return np.asarray(rows)[:, :count], Landau(*landau.tolist())
+        return np.asarray(rows)[:, :count], Landau(*landau.tolist()[:-1]), float(landau[-1])
 
     def replicons(self) -> np.ndarray:
         """The scaled ones at the overlaps."""
         return Forces(*self._probe(self.u, self.m, self.eta)[0]).replicon
+
+    def at_origin(self) -> Forces:
+        """Those of the state whose only overlap is 0."""
+        return Forces(*self._probe(np.ones(1), np.zeros(0), 1 / self.T)[0])
+
+    def complexity(self) -> float:
+        """The entropy that is left before the state freezes; infinite if it never does."""
+        freezes = self.T > 0 and self.solution.model.room().freezes
+        return self._probe(self.u, self.m, self.eta)[2] if freezes else np.inf
 
     def landau(self, top: bool) -> Landau:
         """At the top overlap, or else at the bottom one."""

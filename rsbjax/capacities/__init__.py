@@ -1,0 +1,1 @@
+"""The largest load at which a perceptron stores its patterns without error."""

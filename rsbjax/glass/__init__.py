@@ -1,0 +1,1 @@
+"""What a spin glass has beyond its equilibrium state."""

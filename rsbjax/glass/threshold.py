@@ -1,0 +1,97 @@
+"""The energy that message passing reaches: the maximum of f where m(q) may also fall."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from rsbjax._staged import stage
+from rsbjax.ansatz import chart
+from rsbjax.ansatz.staircase import KRSB
+from rsbjax.errors import ConvergenceError
+from rsbjax.glass.temperatures import glass
+from rsbjax.models.abstract import AbstractModel
+from rsbjax.parisi.grid import Resolution
+from rsbjax.parisi.steps import Steps, make_steps
+from rsbjax.solver import extrapolation
+from rsbjax.solver.examine import NOISE
+from rsbjax.solver.extrapolation import History
+from rsbjax.solver.maximise import NEWTON, Search
+from rsbjax.solver.optimality import no_survey
+from rsbjax.solver.rung import inspect, optimise
+from rsbjax.solver.settings import DEFAULT_MAX_STEPS, checked_settings, shape
+from rsbjax.solver.solve import solve
+from rsbjax.solver.starts import RUNGS
+
+# The least overlap at which the first step starts, since it could not leave q = 0.
+_LOWEST = 0.2
+
+
+class Threshold(NamedTuple):
+    """The algorithmic threshold, and the finest step function that was solved for."""
+
+    energy: float
+    """Per spin."""
+    error: float
+    q: np.ndarray
+    beta_x: np.ndarray
+    """As in a `StepOPF`, but it need not rise."""
+
+
+@stage(heavy=False)
+def _redivided(model: AbstractModel, steps: Steps, count: Array) -> tuple[Steps, chart.Frame]:
+    """The same Delta(u), roughly, with `count` overlaps."""
+    index = jnp.arange(steps.m.size, dtype=float)
+    source = jnp.minimum(index * (steps.count - 1) / (count - 1), steps.count - 1)
+    u = jnp.interp(source, index, steps.u[:-1] ** 0.5) ** 2
+    delta = jnp.interp(u, steps.u, steps.delta)
+    m = jnp.diff(delta) / jnp.where(index[1:] < count, jnp.diff(u), 1.0)
+    finer = make_steps(u, m, count, steps.eta, steps.T, steps.satisfiable, steps.norm)
+    return finer, chart.framed(finer, model, jnp.array(False))._replace(monotone=jnp.array(False))
+
+
+def algorithmic_threshold(model: AbstractModel, *, tol: float = 1e-5) -> Threshold:
+    """The maximum of a spin glass's functional at T = 0 over every beta x(q) >= 0, monotone or not.
+
+    It is never below the ground state, and equals it where x(q) rises throughout. `tol` bounds its
+    error relative to max(1, |energy|).
+
+    Raises:
+        ConvergenceError: If `tol` could not be reached.
+    """
+    model, tol = glass(model), checked_settings(KRSB(1), tol, 1).tol
+    if model.T != 0:
+        raise ValueError(f"The algorithmic threshold is defined at T = 0, not {float(model.T):g}.")
+    first = solve(model, KRSB(1))
+    steps, (most, resolution) = first.opf._steps, shape(tol)
+    if steps.count == 1:
+        ground = solve(model, tol=tol)
+        found = ground.free_energy, ground.error.free_energy
+        return Threshold(*map(float, found), np.array([float(steps.norm)]), np.zeros(0))
+
+    steps, model = steps.padded(most + 1), model.packed()
+    steps = steps._replace(u=steps.u.at[1].min(1 - _LOWEST))
+    search = Search(resolution, NEWTON, jax.device_put(np.asarray(DEFAULT_MAX_STEPS)))
+    history, value, error = History.empty(1), jnp.full((), -jnp.inf, float), np.inf
+    for k in (k for k in RUNGS if 2 <= k <= most):
+        start = _redivided(model, steps, jnp.asarray(k + 1))
+        rung = optimise(model, *start, search, value, jnp.asarray(1e-4, float))
+        if not rung.best.converged:
+            break
+        level = rung.best.value < value + 100 * NOISE * rung.best.magnitude
+        steps, value = rung.steps, rung.best.summit()[0]
+        history = history.add(jnp.asarray(float(k)), value, jnp.zeros(()), value[None])
+        limit = extrapolation.free_steps(history)
+        gain, error = (0.0, 0.0) if level else (float(limit.gain), float(limit.gain_error))
+        if level or k >= 8 and error < 0.8 * tol * max(1.0, abs(float(value))):
+            blank = no_survey(rung.best.point, steps.m.size)
+            finer = inspect(model, rung, resolution, jnp.array(True), blank).at.value
+            error += float(3 * abs(finer - rung.best.value) + 1e3 * NOISE * rung.best.magnitude)
+            break
+    if not error <= tol * max(1.0, abs(float(value))) or not rung.best.converged:
+        raise ConvergenceError(f"The threshold's error stays at {error:.0e}: raise tol.")
+    order = np.arange(int(steps.count))[::-1]
+    q, m = np.asarray(steps.norm * (1 - steps.u))[order], np.asarray(steps.m)[order[1:]]
+    return Threshold(float(value) + gain, error, q, m)
