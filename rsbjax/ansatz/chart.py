@@ -27,7 +27,8 @@ class Frame(NamedTuple):
     satisfiable: Array
     norm: Array
     varied: Array
-    """Whether the self-overlap is a coordinate."""
+    shear: Array
+    """Whether the self-overlap is a coordinate, and how eta follows it at T = 0."""
     freezes: Array
     """Whether the steps may have a higher T than this."""
     monotone: Array
@@ -40,13 +41,13 @@ class Frame(NamedTuple):
 def frame_of(steps: Steps) -> Frame:
     """The one in which only the shape of these steps is free."""
     no = jnp.array(False)
-    return Frame(steps.count, steps.T, steps.satisfiable, steps.norm, no, no, ~no)
+    return Frame(steps.count, steps.T, steps.satisfiable, steps.norm, no, jnp.zeros(()), no, ~no)
 
 
 def framed(steps: Steps, model: AbstractModel, may_freeze: Array) -> Frame:
     """The one in which all is free that the model leaves open."""
     room, T = model.room(), jnp.where(steps.satisfiable, 1.0, model.T)
-    freedom = room.norm, room.varied, room.freezes & may_freeze, jnp.array(True)
+    freedom = room.norm, room.varied, room.shear, room.freezes & may_freeze, jnp.array(True)
     return Frame(steps.count, T, steps.satisfiable, *freedom)
 
 
@@ -83,7 +84,7 @@ def steps_at(coordinates: Array, frame: Frame) -> Steps:
     logits = _accumulate(coordinates[1 : overlaps + 1], -1)
     u = jnp.where(pinned & (index == 0), 0.0, jax.nn.sigmoid(logits[rank]))
     log_c = _accumulate(coordinates[overlaps + 1 : -1], 1, frame.monotone)[rank[1:]]
-    eta = jnp.where(pinned, jnp.exp(coordinates[0]), u[0] / jnp.where(pinned, 1.0, T))
+    eta = jnp.where(pinned, jnp.exp(coordinates[0]) * norm**frame.shear, u[0] / jnp.where(pinned, 1.0, T))
     return make_steps(u, 1 / (jnp.exp(-log_c) + T), frame.count, eta, T, frame.satisfiable, norm)
 
 
@@ -96,7 +97,7 @@ def coordinates_of(steps: Steps, frame: Frame) -> Array:
     log_c = jnp.log(m / jnp.maximum(1 - steps.T * m, _TINY))
     heat = jnp.where(frame.T == 0, jnp.log(steps.T), jnp.arccosh(jnp.maximum(steps.T / frame.T, 1)))
     parts = [
-        jnp.where(frame.freezes, heat, jnp.log(steps.eta))[None],
+        jnp.where(frame.freezes, heat, jnp.log(steps.eta / steps.norm**frame.shear))[None],
         _differences(jnp.log(u / (1 - u)), -1),
         _differences(log_c, 1, frame.monotone),
         jnp.log(steps.norm)[None],

@@ -31,7 +31,7 @@ def _run(given: argparse.Namespace) -> None:
     elif solution.converged:
         print(solution, flush=True)
     if not solution.converged:
-        raise rsb.ConvergenceError(advice(solution.result))
+        raise rsb.ConvergenceError(advice(solution.result, model))
     if given.save:
         solution.save(given.save)
     if given.plot:

@@ -25,8 +25,9 @@ from rsbjax.solver.settings import DEFAULT_MAX_STEPS, checked_settings, shape
 from rsbjax.solver.solve import solve
 from rsbjax.solver.starts import RUNGS
 
-# The least overlap at which the first step starts, since it could not leave q = 0.
+# The least share of the next overlap at which q_min starts, since it could not leave q = 0.
 _LOWEST = 0.2
+_RESTARTS = 2
 
 
 class Threshold(NamedTuple):
@@ -45,11 +46,12 @@ def _redivided(model: AbstractModel, steps: Steps, count: Array) -> tuple[Steps,
     """The same Delta(u), roughly, with `count` overlaps."""
     index = jnp.arange(steps.m.size, dtype=float)
     source = jnp.minimum(index * (steps.count - 1) / (count - 1), steps.count - 1)
-    u = jnp.interp(source, index, steps.u[:-1] ** 0.5) ** 2
+    u = jnp.interp(source, index, jnp.sqrt(steps.u[:-1])) ** 2
     delta = jnp.interp(u, steps.u, steps.delta)
     m = jnp.diff(delta) / jnp.where(index[1:] < count, jnp.diff(u), 1.0)
     finer = make_steps(u, m, count, steps.eta, steps.T, steps.satisfiable, steps.norm)
-    return finer, chart.framed(finer, model, jnp.array(False))._replace(monotone=jnp.array(False))
+    no = jnp.array(False)
+    return finer, chart.framed(finer, model, no)._replace(monotone=no, varied=model.room().free)
 
 
 def algorithmic_threshold(model: AbstractModel, *, tol: float = 1e-5) -> Threshold:
@@ -64,7 +66,8 @@ def algorithmic_threshold(model: AbstractModel, *, tol: float = 1e-5) -> Thresho
     model, tol = glass(model), checked_settings(KRSB(1), tol, 1).tol
     if model.T != 0:
         raise ValueError(f"The algorithmic threshold is defined at T = 0, not {float(model.T):g}.")
-    first = solve(model, KRSB(1))
+    # The second step holds a place near q = 1, which no other would move to.
+    first = solve(model, KRSB(2))
     steps, (most, resolution) = first.opf._steps, shape(tol)
     if steps.count == 1:
         ground = solve(model, tol=tol)
@@ -72,13 +75,17 @@ def algorithmic_threshold(model: AbstractModel, *, tol: float = 1e-5) -> Thresho
         return Threshold(*map(float, found), np.array([float(steps.norm)]), np.zeros(0))
 
     steps, model = steps.padded(most + 1), model.packed()
-    steps = steps._replace(u=steps.u.at[1].min(1 - _LOWEST))
+    steps = steps._replace(u=steps.u.at[steps.count - 1].min(1 - _LOWEST * (1 - steps.u[steps.count - 2])))
     search = Search(resolution, NEWTON, jax.device_put(np.asarray(DEFAULT_MAX_STEPS)))
     history, value, error = History.empty(1), jnp.full((), -jnp.inf, float), np.inf
-    for k in (k for k in RUNGS if 2 <= k <= most):
+    for k in (k for k in RUNGS if 4 <= k <= most):
         start = _redivided(model, steps, jnp.asarray(k + 1))
-        rung = optimise(model, *start, search, value, jnp.asarray(1e-4, float))
-        if not rung.best.converged:
+        for _ in range(_RESTARTS):
+            rung = optimise(model, *start, search, value, jnp.asarray(1e-4, float))
+            start = rung.steps, rung.frame
+            if rung.best.converged:
+                break
+        else:
             break
         level = rung.best.value < value + 100 * NOISE * rung.best.magnitude
         steps, value = rung.steps, rung.best.summit()[0]

@@ -50,7 +50,7 @@ class AbstractIndependent(AbstractMeasure, AbstractSite):
         norm = jnp.where(free, mean**2 + variance, most)
         span = jnp.clip(jnp.stack([least, most]), _SCANNED * norm, norm / _SCANNED)
         return Room(
-            norm, free, free, span, variance / norm, 0 * norm, spacing > 0, no, self.least_entropy()
+            norm, free, free, 0 * norm, span, jnp.inf * most, variance / norm, 0 * norm, spacing > 0, no, self.least_entropy()
         )
 
     def confines(self, covariance: Covariance, T: Array) -> list[Check]:

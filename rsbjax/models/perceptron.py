@@ -25,8 +25,8 @@ from rsbjax.parisi.room import Room
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import ParisiTerm
 
-# Closer than this to the self-overlap, the overlap of discrete synapses no longer fixes q-hat.
-_CLOSEST = 1e-7
+# Closer than this to the self-overlap, q no longer fixes q-hat: discrete, and continuous.
+_CLOSEST, _CLOSEST_PRIOR = 1e-7, 1e-11
 
 
 def _cost(
@@ -150,7 +150,15 @@ class Perceptron(AbstractPerceptron):
 
     def room(self) -> Room:
         room = self.synapses.room()
-        return room._replace(freezes=room.discrete, closest=room.discrete * _CLOSEST)
+        # With few steps at T = 0, every continuous synapse may sit on an end of the support.
+        most = jnp.where(room.free & ~room.discrete & (self.T == 0), 0.999 * room.span[1], jnp.inf)
+        closest = jnp.where(room.discrete, _CLOSEST, self.synapses.independent * _CLOSEST_PRIOR)
+        return room._replace(shear=-0.5 * room.free, most=most, closest=closest, freezes=room.discrete)
+
+    def guess(self, T: Array, low: Array) -> tuple[Array, Array]:
+        # At T = 0, f has a minimum over a free self-overlap only if eta is large enough.
+        eta, norm = super().guess(T, low)
+        return jnp.where(self.room().free & (T == 0), 30.0, eta), norm
 
     def overload(self) -> Array:
         if self.synapses.independent:

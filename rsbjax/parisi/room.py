@@ -15,8 +15,12 @@ class Room(NamedTuple):
     """Whether it is an order parameter, over which f is a minimum."""
     varied: Array
     """Whether the solver varies it, which it may also do to find eta."""
+    shear: Array
+    """At T = 0, the power of it with which eta follows, so that f is convex in it."""
     span: Array
     """The least and the greatest self-overlap at which to look for a lower minimum."""
+    most: Array
+    """A self-overlap at which a rung may rest, though it is then no solution."""
     spread: Array
     """The largest u, as far as a start needs to know."""
     closest: Array
@@ -31,4 +35,4 @@ class Room(NamedTuple):
     def fixed() -> "Room":
         """That on the unit sphere."""
         one, no = jnp.ones(()), jnp.array(False)
-        return Room(one, no, no, jnp.ones(2), one, 0 * one, no, no, -jnp.inf * one)
+        return Room(one, no, no, 0 * one, jnp.ones(2), jnp.inf * one, one, 0 * one, no, no, -jnp.inf * one)

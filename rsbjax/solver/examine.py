@@ -15,6 +15,7 @@ from jax import Array, lax
 from rsbjax._jax import eigh
 from rsbjax.functionals.abstract import AbstractFunctional, Forces
 from rsbjax.models.abstract import AbstractModel
+from rsbjax.parisi.room import Room
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver import objective
 from rsbjax.solver.objective import Expansion
@@ -123,17 +124,24 @@ def _settle(
     varied: Array,
     slack: Array,
     scan: Array,
-    span: Array,
+    room: Room,
 ) -> tuple[Expansion, Array]:
     """The expansion close to the minimum over the last coordinate, and its point.
 
     The quadratic may miss that minimum by a small share of `slack`.
     """
-    candidates = jnp.append(point[-1], jnp.log(span[0]) + _SCAN * jnp.log(span[1] / span[0]))
+    (least, most), top = jnp.log(room.span), jnp.log(room.most)
+    candidates = jnp.append(point[-1], least + _SCAN * (most - least))
 
     def body(state: _Settling) -> _Settling:
         at = jnp.where(state.rounds < 0, candidates[state.rounds], state.base + state.step)
+        at = jnp.minimum(at, top)
         found = expand(point.at[-1].set(at))
+        # At the edge of its range the self-overlap is held.
+        held = (at == top) & (found.at.gradient[-1] < 0) & (jnp.arange(point.size) == point.size - 1)
+        hessian = jnp.where(held | held[:, None], found.at.magnitude * jnp.diag(held), found.hessian)
+        gradient = jnp.where(held, 0.0, found.at.gradient)
+        found = found._replace(at=found.at._replace(gradient=gradient), hessian=hessian)
         value, slope, bend = found.at.value, found.at.gradient[-1], found.hessian[-1, -1]
         step = jnp.clip(-slope / jnp.maximum(bend, 1e-300), -_LONGEST, _LONGEST)
         lower = (value < state.least + 100 * NOISE * found.at.magnitude) & jnp.isfinite(step)
@@ -181,8 +189,7 @@ def examine(
         return Expansion(at, hessian + jnp.diag(last * tether.stiffness), rest)
 
     if model.varies_norm:
-        span = model.room().span
-        found, point = _settle(jax.jit(tethered), point, varied, slack, tether.scan, span)
+        found, point = _settle(jax.jit(tethered), point, varied, slack, tether.scan, model.room())
     else:
         found = expand(point)
     (value, magnitude, response, gradient, forces), hessian, response_gradient = found

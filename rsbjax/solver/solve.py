@@ -41,6 +41,10 @@ _ADVICE = {
     Outcome.TOO_FEW_STEPS: "The most steps available do not reach this accuracy: raise tol.",
     Outcome.DISCRETISATION: UNRESOLVED_POTENTIAL,
 }
+_FREE_NORM = (
+    " Here the self-overlap is free, and f may have no single minimum over it: it may jump, or "
+    "run to 0 or infinity, as for a Prior at T = 0 without a margin or a finite support."
+)
 
 
 def _scalar(value: float) -> Array:
@@ -48,9 +52,10 @@ def _scalar(value: float) -> Array:
     return jax.device_put(np.asarray(value))
 
 
-def advice(result: Result) -> str:
+def advice(result: Result, model: AbstractModel) -> str:
     """What went wrong, and what to change."""
-    return _ADVICE[Outcome(int(result))]
+    outcome = Outcome(int(result))
+    return _ADVICE[outcome] + _FREE_NORM * bool(outcome == Outcome.NO_MAXIMUM and model.room().free)
 
 
 def _given(init: Solution | StepOPF, model: AbstractModel, overlaps: int) -> Steps:
@@ -230,7 +235,7 @@ def solve(
         found, overlaps = _parametrised(model, frozen(ansatz), *arguments)
     good, constants, phase, stable, result = _report(frozen(found), valid)
     if throw and is_concrete(result) and int(result) != Outcome.CONVERGED:
-        raise ConvergenceError(advice(result))
+        raise ConvergenceError(advice(result, frozen(model)))
     values, steps = without_derivative(_marked(good, (found.values, found.steps)), ansatz)
     errors, convergence = without_derivative(constants, (model, ansatz))
     opf = OrderParameter(values.q_min, values.q_ea, steps, found.smooth, overlaps)

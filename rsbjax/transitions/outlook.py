@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import Chebyshev
 
+from rsbjax.functionals.abstract import Forces
 from rsbjax.transitions.probes import State
 
 # That of the series which stands for the replicon, and the number of nodes that it adds.
@@ -20,6 +21,8 @@ _NODES = (1 - np.cos(np.pi * np.arange(_DEGREE + 1) / _DEGREE)) / 2
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 # How far to look in log(1 - q): at first, and if the interactions are not fading there.
 _REACH, _DEEP_REACH = 7.0, 22.0
+# A series with a larger error than this is replaced by several.
+_ROUGH, _PANELS = 1e-7, 4
 
 Path = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """u, and the size of its derivative, along a coordinate that is 0 at the overlap."""
@@ -36,21 +39,33 @@ class Outlook(NamedTuple):
     fading: bool
 
 
-def _scan(state: State, path: Path, reach: float, twice: bool) -> Outlook:
+def _series(parts: list[Chebyshev]) -> Callable[[np.ndarray], np.ndarray]:
+    def curve(t: np.ndarray) -> np.ndarray:
+        part = np.searchsorted([part.domain[0] for part in parts[1:]], t)
+        return np.choose(part, [part(t) for part in parts])
+
+    return curve
+
+
+def _scan(state: State, path: Path, reach: float, twice: bool, panels: int = 1) -> Outlook:
     from scipy.optimize import minimize_scalar
 
-    nodes = reach * _NODES
-    found = state.beyond(path(nodes[1:])[0])
-    series, log_unit = (
-        Chebyshev.fit(nodes, values, _DEGREE) for values in (found.replicon, np.log(found.unit))
+    nodes = reach * (np.arange(panels)[:, None] + _NODES) / panels
+    # The first panel begins at the overlap itself, which `beyond` puts in front.
+    probes = [np.array(state.beyond(path(t[t > 0])[0]))[:, -t.size :] for t in nodes]
+    found, pieces = Forces(*np.hstack(probes)), Forces(*np.stack(probes, axis=1))
+    fits, logs = (
+        [Chebyshev.fit(t, row, _DEGREE) for t, row in zip(nodes, values, strict=True)]
+        for values in (pieces.replicon, np.log(pieces.unit))
     )
+    series, log_unit, rough = map(_series, (fits, logs, [f.cutdeg(_DEGREE - 4) for f in fits]))
 
     def rule(end: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        t = end * (1 + _POINTS) / 2
+        t = end * (np.arange(panels)[:, None] + (1 + _POINTS) / 2).ravel() / panels
         u, density = path(t)
-        return t, u, _WEIGHTS * density * np.exp(log_unit(t)) * end / 2
+        return t, u, np.tile(_WEIGHTS, panels) * density * np.exp(log_unit(t)) * end / (2 * panels)
 
-    def mean(curve: Chebyshev, end: float) -> float:
+    def mean(curve: Callable, end: float) -> float:
         t, u, weights = rule(end)
         if twice:
             clock = state.clock(np.append(u, path(np.asarray(end))[0]))
@@ -63,12 +78,12 @@ def _scan(state: State, path: Path, reach: float, twice: bool) -> Outlook:
     least = minimize_scalar(lambda t: mean(series, t), bounds=around, options={"xatol": 1e-8})
     fading = found.replicon[-1] > max(found.replicon[-3], 0.75)
     if least.fun >= found.replicon[0]:
-        return Outlook(found.replicon[0], 0.0, 0.0, float(path(nodes[:1])[0][0]), fading)
+        return Outlook(found.replicon[0], 0.0, 0.0, float(path(np.zeros(()))[0]), fading)
 
     # F comes from another field than the replicon, so their mismatch measures the errors of both.
     t, _, weights = rule(reach)
     mismatch = abs(abs(weights @ series(t)) - abs(found.lag[-1] - found.lag[0])) / weights.sum()
-    error = 3 * (abs(mean(series.cutdeg(_DEGREE - 4), least.x) - least.fun) + mismatch)
+    error = 3 * (abs(mean(rough, least.x) - least.fun) + mismatch)
     return Outlook(least.fun, error, least.x, float(path(np.asarray(least.x))[0]), fading)
 
 
@@ -77,7 +92,8 @@ def outlook(state: State, twice: bool = True) -> Outlook:
 
     If the replicon is not integrated `twice`, the sign is that of F and not of G.
     """
-    closest = float(state.solution.model.room().closest)
+    room = state.solution.model.room()
+    closest = float(room.closest * room.freezes)
     if state.T == 0:
         root = np.sqrt(state.u[-1])
         reach = (1 - root) * (1 - 1e-6)
@@ -100,5 +116,8 @@ def outlook(state: State, twice: bool = True) -> Outlook:
         deep = _scan(state, path, reach, twice)
         found = deep if deep.distance > _REACH else found
     if found.distance > 0:
-        return _scan(state, path, min(1.2 * found.distance + 0.2, reach), twice)
+        reach = min(1.2 * found.distance + 0.2, reach)
+        found = _scan(state, path, reach, twice)
+    if found.error > max(_ROUGH, abs(found.value) / 100):
+        return _scan(state, path, reach, twice, _PANELS)
     return found
