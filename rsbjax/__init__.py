@@ -2,10 +2,12 @@
 
 import jax
 
-from rsbjax import plot, toolkit
+from rsbjax import plot, toolkit, two_layer
 from rsbjax.ansatz.abstract import AbstractAnsatz
 from rsbjax.ansatz.smooth import PiecewiseLinear, Polynomial
 from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
+from rsbjax.capacities.capacity import capacity, margin
+from rsbjax.capacities.result import Capacity
 from rsbjax.errors import ConvergenceError
 from rsbjax.glass.complexity import Complexity, complexity
 from rsbjax.glass.temperatures import CriticalTemperatures, critical_temperatures
@@ -15,6 +17,7 @@ from rsbjax.models.high_temperature import HighTemperaturePerceptron
 from rsbjax.models.perceptron import Perceptron
 from rsbjax.models.potentials import Gap, Potential, Power, ReversedWedge, Window
 from rsbjax.models.prior import Prior
+from rsbjax.models.spectrum import Spectrum
 from rsbjax.models.spin_glass import SK, AbstractSpinGlass, SpinGlass
 from rsbjax.models.synapses import Spherical
 from rsbjax.parisi.fields import Fields, ppde, spde
@@ -36,6 +39,7 @@ __all__ = [
     "SK",
     "AbstractAnsatz",
     "AbstractSpinGlass",
+    "Capacity",
     "Complexity",
     "ConvergenceError",
     "CriticalTemperatures",
@@ -54,6 +58,7 @@ __all__ = [
     "Prior",
     "ReversedWedge",
     "Solution",
+    "Spectrum",
     "Spherical",
     "SpinGlass",
     "StepOPF",
@@ -62,12 +67,14 @@ __all__ = [
     "Window",
     "algorithmic_threshold",
     "boundaries",
+    "capacity",
     "complexity",
     "critical_temperatures",
     "fit",
     "free_energy",
     "load",
     "load_sweep",
+    "margin",
     "plot",
     "ppde",
     "solve",
@@ -75,4 +82,5 @@ __all__ = [
     "sweep",
     "toolkit",
     "transition",
+    "two_layer",
 ]

@@ -84,7 +84,9 @@ def steps_at(coordinates: Array, frame: Frame) -> Steps:
     logits = _accumulate(coordinates[1 : overlaps + 1], -1)
     u = jnp.where(pinned & (index == 0), 0.0, jax.nn.sigmoid(logits[rank]))
     log_c = _accumulate(coordinates[overlaps + 1 : -1], 1, frame.monotone)[rank[1:]]
-    eta = jnp.where(pinned, jnp.exp(coordinates[0]) * norm**frame.shear, u[0] / jnp.where(pinned, 1.0, T))
+    eta = jnp.where(
+        pinned, jnp.exp(coordinates[0]) * norm**frame.shear, u[0] / jnp.where(pinned, 1.0, T)
+    )
     return make_steps(u, 1 / (jnp.exp(-log_c) + T), frame.count, eta, T, frame.satisfiable, norm)
 
 

@@ -1,14 +1,21 @@
 """The models of the command line, and their parameters as options."""
 
 import argparse
+import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import rsbjax as rsb
 from rsbjax.models.abstract import AbstractModel
+from rsbjax.models.synapses import AbstractMeasure
+
+STATUS = "Exit status: 0, 1 for no convergence, 2 for bad input."
 
 _COUNTS = {"window": rsb.Window(), "gap": rsb.Gap(), "reversed-wedge": rsb.ReversedWedge()}
-_STATUS = "Exit status: 0, 1 for no convergence, 2 for bad input."
+_MEASURES = "spherical, ising, or a list of values such as -1,0,1"
+
+Number = Callable[[str], Any]
 
 
 class _Parameter(argparse.Action):
@@ -18,47 +25,141 @@ class _Parameter(argparse.Action):
         given.parameters = {**given.parameters, self.dest: value}
 
 
+class _Mixture(argparse.Action):
+    """Collects the terms of a mixture as parameters."""
+
+    def __call__(self, parser: Any, given: Any, terms: Any, option: str | None = None) -> None:
+        for name, value in terms:
+            if name in given.parameters:
+                parser.error(f"--mixture lists p = {name.split('.')[1]} twice")
+            given.parameters = {**given.parameters, name: value}
+
+
+def _add(
+    parser: argparse.ArgumentParser, number: Number, name: str, flags: str, text: str, **more: Any
+) -> None:
+    more |= {"dest": name, "metavar": name.split(".")[-1].upper(), "help": text}
+    parser.add_argument(*flags.split(), type=number, action=_Parameter, **more)
+
+
+def _terms(number: Number) -> Callable[[str], list[tuple[str, Any]]]:
+    def mixture(text: str) -> list[tuple[str, Any]]:
+        terms = [
+            re.fullmatch(r"\s*(\d+)\s*=(.+)", term) for term in re.split(r",(?=\s*\d+\s*=)", text)
+        ]
+        try:
+            return [(f"mixture.{int(term[1])}", number(term[2])) for term in terms]  # type: ignore[index]
+        except (TypeError, ValueError):
+            raise argparse.ArgumentTypeError(f"{text!r} is not P=C, as in 2=0.5,3=0.1") from None
+
+    return mixture
+
+
+def _add_measure(parser: argparse.ArgumentParser, flag: str, default: str) -> None:
+    parser.add_argument(
+        flag, type=str.lower, default=default, help=f"{_MEASURES} (default {default})"
+    )
+    parser.add_argument("--weights", help="the multiplicities of those values, such as 1,2,1")
+
+
+def _measure(flag: str, text: str, weights: str | None) -> AbstractMeasure:
+    if text.strip() in ("spherical", "ising"):
+        if weights is not None:
+            raise ValueError(f"--weights goes with a list of values, not with {text}.")
+        return rsb.Ising() if text.strip() == "ising" else rsb.Spherical()
+    try:
+        lists = [[float(word) for word in a.split(",")] for a in (text, weights) if a is not None]
+    except ValueError:
+        raise ValueError(f"{flag} must be {_MEASURES}, and --weights such a list.") from None
+    return rsb.Discrete(*lists)
+
+
+def _add_potential(parser: argparse.ArgumentParser, number: Number) -> None:
+    _add(parser, number, "kappa", "--kappa", "the margin (default 0)")
+    parser.add_argument(
+        "--potential",
+        type=str.lower,
+        choices=["power", *_COUNTS],
+        default="power",
+        help="the default, power, costs (kappa - y)^b for stabilities y < kappa",
+    )
+    _add(parser, number, "potential.b", "-b --b", "its exponent (default 0, which counts errors)")
+
+
+def _potential(given: argparse.Namespace, numbers: dict[str, float]) -> Any:
+    if given.potential == "power":
+        return rsb.Power(numbers.get("potential.b", 0))
+    if "potential.b" in numbers:
+        raise ValueError(f"-b is the exponent of the power potential, not of {given.potential}.")
+    return _COUNTS[given.potential]
+
+
+def add_storage(parser: argparse.ArgumentParser, number: Number) -> None:
+    """The options that say what is stored, and in what."""
+    _add_potential(parser, number)
+    _add_measure(parser, "--synapses", "spherical")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--patterns", type=Path, metavar="FILE", help="correlated as these rows: .npy, CSV or TSV")
+    add("--covariance", type=Path, metavar="FILE", help="or as this matrix of second moments")
+    add("--eigenvalues", type=Path, metavar="FILE", help="or as its eigenvalues")
+
+
+def _spectrum(given: argparse.Namespace) -> rsb.Spectrum | None:
+    if given.patterns:
+        return rsb.Spectrum.from_patterns(rsb.read_patterns(given.patterns))
+    if given.covariance:
+        return rsb.Spectrum.from_covariance(rsb.read_covariance(given.covariance))
+    return rsb.Spectrum(rsb.read_eigenvalues(given.eigenvalues)) if given.eigenvalues else None
+
+
+def storage(given: argparse.Namespace, numbers: dict[str, float]) -> dict[str, Any]:
+    """What those options stand for, as keywords."""
+    synapses = _measure("--synapses", given.synapses, given.weights)
+    return {
+        "potential": _potential(given, numbers),
+        "synapses": synapses,
+        "spectrum": _spectrum(given),
+    }
+
+
 def model_parsers(
-    command: argparse.ArgumentParser, number: Callable[[str], Any]
+    command: argparse.ArgumentParser, number: Number
 ) -> Iterator[argparse.ArgumentParser]:
     """A parser for each model, in which `number` reads the parameters."""
     models = command.add_subparsers(dest="model", required=True)
 
     def model(name: str, description: str) -> argparse.ArgumentParser:
-        parser = models.add_parser(name, help=description, description=description, epilog=_STATUS)
+        parser = models.add_parser(name, help=description, description=description, epilog=STATUS)
         parser.set_defaults(parameters={})
         return parser
 
-    def add(parser: argparse.ArgumentParser, name: str, flags: str, text: str, **more: Any) -> None:
-        more |= {"dest": name, "metavar": name.split(".")[-1].upper(), "help": text}
-        parser.add_argument(*flags.split(), type=number, action=_Parameter, **more)
-
-    finite = model("perceptron", "the spherical perceptron's storage problem")
-    add(finite, "alpha", "--alpha", "patterns per synapse", required=True)
-    add(finite, "T", "-T --temperature", "0, the default, is exact")
-    hot = model("high-temperature", "its limit at large T and alpha")
-    add(hot, "gamma", "--gamma", "alpha / T^2", required=True)
-    for parser in finite, hot:
-        add(parser, "kappa", "--kappa", "the margin (default 0)")
-        parser.add_argument(
-            "--potential",
-            type=str.lower,
-            choices=["power", *_COUNTS],
-            default="power",
-            help="the default, power, costs (kappa - y)^b for stabilities y < kappa",
-        )
-        add(parser, "potential.b", "-b --b", "its exponent (default 0, which counts errors)")
-        yield parser
+    finite = model("perceptron", "the perceptron's storage problem")
+    _add(finite, number, "alpha", "--alpha", "patterns per synapse", required=True)
+    add_storage(finite, number)
+    hot = model("high-temperature", "its limit at large T and alpha, on the sphere")
+    _add(hot, number, "gamma", "--gamma", "alpha / T^2", required=True)
+    _add_potential(hot, number)
+    sk = model("sk", "the Sherrington-Kirkpatrick model, with covariance N q^2 / 2")
+    glass = model("spin-glass", "a mixture of p-spin models, with covariance N sum of c q^p")
+    text = "each p and its c, as in 2=0.5,3=0.1"
+    glass.add_argument(
+        "--mixture", type=_terms(number), action=_Mixture, required=True, metavar="P=C", help=text
+    )
+    for parser in sk, glass:
+        _add(parser, number, "h", "--h --field", "the external field (default 0)")
+        _add_measure(parser, "--spins", "ising")
+    for parser in finite, sk, glass:
+        _add(parser, number, "T", "-T --temperature", "0, the default, is exact")
+    yield from (finite, hot, sk, glass)
 
 
 def built(given: argparse.Namespace, numbers: dict[str, float]) -> AbstractModel:
     """The model that was asked for, with these parameters."""
     own = {name: value for name, value in numbers.items() if "." not in name}
-    if given.potential == "power":
-        potential: Any = rsb.Power(numbers.get("potential.b", 0))
-    elif "potential.b" in numbers:
-        raise ValueError(f"-b is the exponent of the power potential, not of {given.potential}.")
-    else:
-        potential = _COUNTS[given.potential]
-    kind: Any = rsb.Perceptron if given.model == "perceptron" else rsb.HighTemperaturePerceptron
-    return kind(**own, potential=potential)
+    if given.model == "perceptron":
+        return rsb.Perceptron(**own, **storage(given, numbers))
+    if given.model == "high-temperature":
+        return rsb.HighTemperaturePerceptron(**own, potential=_potential(given, numbers))
+    mixture = {int(name.split(".")[1]): c for name, c in numbers.items() if "." in name}
+    spins = _measure("--spins", given.spins, given.weights)
+    return rsb.SpinGlass(mixture or {2: 0.5}, **own, spins=spins)

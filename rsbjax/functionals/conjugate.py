@@ -14,25 +14,22 @@ from jax import Array, lax
 
 from rsbjax._autodiff import displacement, first_order_only
 from rsbjax._jax import frozen, pseudo_inverse
-from rsbjax.functionals.abstract import AbstractFunctional, AbstractLocal, Forces
+from rsbjax.functionals.abstract import AbstractLocal
 from rsbjax.functionals.inversion import Statistics, invert
-from rsbjax.parisi.distribution import AbstractDistribution, Rescaled
+from rsbjax.functionals.paired import AbstractPaired, AbstractPairedLocal
 from rsbjax.parisi.site import AbstractSite, Medium, SiteExpansion
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import ParisiExpansion, ParisiTerm
 
 # Second derivatives by the hidden variables below this share of f-hat's size are noise.
 _FLAT = 1e-11
 
 
-class _Local(AbstractLocal):
-    term: ParisiExpansion
+class _Local(AbstractPairedLocal):
+    """Its load is NaN if the medium could not be found."""
+
     site: SiteExpansion
     medium: Medium
-    load: Array
-    """NaN if the medium could not be found."""
     T: Array
-    steps: Steps
 
     @property
     def data(self) -> tuple:  # type: ignore[override]
@@ -41,7 +38,7 @@ class _Local(AbstractLocal):
     def data_of(self, term: "Conjugate", T: Array) -> tuple:
         T, field, resolution = self.steps.T, self.medium.field, term.term.resolution
         return (
-            self.term.data_of(term.term.in_units(jnp.sqrt(self.steps.norm)), T),
+            self.term_data(term.term, T),
             self.site.data_of((term.site, field, resolution), T),
             term.load + 0 * self.load,
             term.T,
@@ -52,11 +49,9 @@ class _Local(AbstractLocal):
         fixed, medium = self.steps, self.medium
         heat = jnp.where(fixed.pinned, 1.0, steps.T / jnp.where(fixed.pinned, 1.0, fixed.T))
         steps = steps._replace(m=steps.m * heat, eta=steps.eta * heat, T=fixed.T)
-        size = steps.norm / fixed.norm
-        stretched = steps._replace(u=steps.u * size, eta=steps.eta * size)
         # A frozen state's energy follows from f, so its strength measures the multiplicities.
         rigid, source = fixed.above(self.T), displacement(strength)
-        term = self.term.inputs(data[0], (1 + ~rigid * source) / heat, stretched)
+        term = self.term_inputs(data[0], (1 + ~rigid * source) / heat, steps)
         tilt = jnp.where(fixed.pinned, 0.0, (rigid * source - data[3]) / heat)
         site = self.site.inputs(data[1], tilt, medium._replace(m=steps.m))
 
@@ -90,9 +85,6 @@ class _Local(AbstractLocal):
             - mixed.T @ inverse @ mixed
         )
 
-    def defect(self) -> Array:
-        return self.term.defect()
-
     def complexity(self) -> Array:
         def heated(heat: Array) -> Array:
             steps = self.steps._replace(
@@ -102,40 +94,15 @@ class _Local(AbstractLocal):
 
         return -jax.grad(heated)(1.0) / self.steps.T
 
-    def forces(self) -> Forces:
-        (slopes, curvatures), norm = self.term.squares(), self.steps.norm
-        unit = norm**2 / (self.site.squares()[1] + 1e-200)
-        conjugate = jnp.append(jnp.cumsum(self.medium.variance[::-1])[::-1], 0.0)
-        force, rate = norm * conjugate - self.load * slopes, unit - self.load * curvatures
-        return Forces(force, rate, force, rate / unit, unit, conjugate)
-
-    def replicons(self, nodes: Array) -> Array:
-        """Eq. 8.30, corrected."""
-        both = self.term.replicons(nodes) * self.site.replicons(nodes)
-        return 1 - self.load * both / self.steps.norm**2
-
-    def growth(self, node: Array, rough: bool) -> Array:
-        norm, square = self.steps.norm, self.site.squares()[1][node]
-        first, second = self.site.growth(node, rough)
-        pace = norm / square
-        bend = 3 * jnp.convolve(first[:2], first[:2]) / square**2 - second / square
-        own = jnp.stack([-pace * first / square, pace**2 * bend])
-        return own - self.load * self.term.growth(node, rough) * square / norm**2
-
-    def second_variation(self, rows: Array, columns: Array) -> Array:
-        raise ValueError(
-            "With independent synapses there is no longitudinal Hessian in x(q) alone: "
-            "the replicons and `stable` give the state's stability."
-        )
+    def variances(self) -> Array:
+        return self.medium.variance
 
 
-class Conjugate(AbstractFunctional):
+class Conjugate(AbstractPaired):
     """Synapses with the measure `site`, plus `load` times a term."""
 
     site: AbstractSite
     statistics: Statistics
-    term: ParisiTerm
-    load: Array
     T: Array
     """The model's; 1 if it is satisfiable."""
 
@@ -148,11 +115,4 @@ class Conjugate(AbstractFunctional):
         x, resolution = self.T / jnp.where(steps.pinned, 1.0, steps.T), self.term.resolution
         site, medium, matched = invert(self.site, self.statistics, steps, x, resolution)
         term = self.parisi(steps)[0].expand(steps, order)
-        return _Local(term, site, medium, jnp.where(matched, self.load, jnp.nan), self.T, steps)
-
-    def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps]:
-        return self.term.in_units(jnp.sqrt(steps.norm)), steps._replace(norm=jnp.ones(()))
-
-    def distribution(self, steps: Steps) -> AbstractDistribution:
-        term, own = self.parisi(steps)
-        return Rescaled(term.distribution(own), jnp.sqrt(steps.norm), jnp.zeros(()))
+        return _Local(term, jnp.where(matched, self.load, jnp.nan), steps, site, medium, self.T)

@@ -16,7 +16,9 @@ def _entropic(steps: Steps) -> Array:
     return -jnp.stack([steps.inverse_delta(), steps.T * logarithm]) / 2
 
 
-class _Local(AbstractLocal):
+class SphereLocal(AbstractLocal):
+    """The expansion of `OnSphere`."""
+
     term: AbstractExpansion
     load: Array
     steps: Steps
@@ -74,7 +76,7 @@ class OnSphere(AbstractFunctional):
         return _entropic(steps).sum() + self.load * self.term.value(steps)
 
     def expand(self, steps: Steps, order: int) -> AbstractLocal:
-        return _Local(self.term.expand(steps, order), self.load, steps)
+        return SphereLocal(self.term.expand(steps, order), self.load, steps)
 
     def distribution(self, steps: Steps) -> AbstractDistribution:
         return self.term.distribution(steps)

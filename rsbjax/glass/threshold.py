@@ -13,7 +13,6 @@ from rsbjax.ansatz.staircase import KRSB
 from rsbjax.errors import ConvergenceError
 from rsbjax.glass.temperatures import glass
 from rsbjax.models.abstract import AbstractModel
-from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps, make_steps
 from rsbjax.solver import extrapolation
 from rsbjax.solver.examine import NOISE
@@ -75,7 +74,9 @@ def algorithmic_threshold(model: AbstractModel, *, tol: float = 1e-5) -> Thresho
         return Threshold(*map(float, found), np.array([float(steps.norm)]), np.zeros(0))
 
     steps, model = steps.padded(most + 1), model.packed()
-    steps = steps._replace(u=steps.u.at[steps.count - 1].min(1 - _LOWEST * (1 - steps.u[steps.count - 2])))
+    steps = steps._replace(
+        u=steps.u.at[steps.count - 1].min(1 - _LOWEST * (1 - steps.u[steps.count - 2]))
+    )
     search = Search(resolution, NEWTON, jax.device_put(np.asarray(DEFAULT_MAX_STEPS)))
     history, value, error = History.empty(1), jnp.full((), -jnp.inf, float), np.inf
     for k in (k for k in RUNGS if 4 <= k <= most):

@@ -38,7 +38,7 @@ class AbstractIndependent(AbstractMeasure, AbstractSite):
         return jnp.full((), -jnp.inf)
 
     def storing(self, term: ParisiTerm, load: Array, T: Array) -> AbstractFunctional:
-        return Conjugate(self, self.statistics(), term, load, T)
+        return Conjugate(term, load, self, self.statistics(), T)
 
     def coupled(self, covariance: Covariance) -> AbstractFunctional:
         return Cavity(self, covariance)
@@ -46,11 +46,12 @@ class AbstractIndependent(AbstractMeasure, AbstractSite):
     def room(self) -> Room:
         mean, variance, spacing = self.statistics()
         least, most = self.least_square(), (self.extremes() ** 2).max()
-        free, no = most > least * (1 + 1e-14), jnp.array(False)
+        free = most > least * (1 + 1e-14)
         norm = jnp.where(free, mean**2 + variance, most)
         span = jnp.clip(jnp.stack([least, most]), _SCANNED * norm, norm / _SCANNED)
-        return Room(
-            norm, free, free, 0 * norm, span, jnp.inf * most, variance / norm, 0 * norm, spacing > 0, no, self.least_entropy()
+        counted = {"discrete": spacing > 0, "least_entropy": self.least_entropy()}
+        return Room.fixed()._replace(
+            norm=norm, free=free, varied=free, span=span, spread=variance / norm, **counted
         )
 
     def confines(self, covariance: Covariance, T: Array) -> list[Check]:

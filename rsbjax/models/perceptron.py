@@ -7,7 +7,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import ndtr
 from jax.scipy.stats import norm
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
@@ -17,8 +16,11 @@ from rsbjax._integrate import gauss_legendre
 from rsbjax._jax import frozen, select
 from rsbjax.functionals.abstract import AbstractFunctional
 from rsbjax.models.abstract import AbstractModel, Observables, single_numbers
+from rsbjax.models.allowed import Allowed
+from rsbjax.models.correlated import Correlated
 from rsbjax.models.potentials import AbstractPotential, Power, pieces
-from rsbjax.models.synapses import AbstractMeasure, Spherical
+from rsbjax.models.spectrum import Spectrum
+from rsbjax.models.synapses import AbstractMeasure, AbstractSynapses, Spherical
 from rsbjax.parisi.boundary import WALL, Boundary
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.room import Room
@@ -30,10 +32,9 @@ _CLOSEST, _CLOSEST_PRIOR = 1e-7, 1e-11
 
 
 def _cost(
-    potential: AbstractPotential, kappa: Array, satisfiable: Array, allowed: Array, y: Array
+    potential: AbstractPotential, kappa: Array, satisfiable: Array, allowed: Allowed, y: Array
 ) -> Array:
-    wall = jnp.where(allowed[(y >= potential.points(kappa)).sum()], 0.0, WALL)
-    return jnp.where(satisfiable, wall, potential(y, kappa))
+    return jnp.where(satisfiable, WALL * allowed.violated(y), potential(y, kappa))
 
 
 class AbstractPerceptron(AbstractModel):
@@ -71,9 +72,12 @@ class AbstractPerceptron(AbstractModel):
         single_numbers(vars(self))
         return self._ranges() + self.potential.checks(self.kappa) + self.synapses.checks()
 
+    def allowed(self) -> Allowed:
+        """The stabilities at which the potential is least."""
+        return Allowed(self.potential.points(self.kappa), self.potential.floor(self.kappa)[1])
+
     def _boundary(self, satisfiable: Array) -> Boundary:
-        allowed = self.potential.floor(self.kappa)[1]
-        value = Partial(_cost, self.potential, self.kappa, satisfiable, allowed)
+        value = Partial(_cost, self.potential, self.kappa, satisfiable, self.allowed())
         return Boundary(value, self.potential.points(self.kappa), self.potential.smooth_bend)
 
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
@@ -103,7 +107,8 @@ class Perceptron(AbstractPerceptron):
     """N synapses J storing alpha N random patterns S at temperature T; T = 0 is exact.
 
     The energy is the sum over patterns of `potential` at the stability y = J.S / sqrt(N), with
-    margin `kappa`. The default, `Power(0)`, counts the patterns with y < kappa.
+    margin `kappa`. The default, `Power(0)`, counts the patterns with y < kappa. With a `spectrum`
+    the patterns are correlated.
     """
 
     alpha: Array
@@ -111,6 +116,7 @@ class Perceptron(AbstractPerceptron):
     T: Array
     potential: AbstractPotential
     synapses: AbstractMeasure
+    spectrum: Spectrum | None
 
     def __init__(
         self,
@@ -120,10 +126,30 @@ class Perceptron(AbstractPerceptron):
         *,
         potential: AbstractPotential | None = None,
         synapses: AbstractMeasure | None = None,
+        spectrum: Spectrum | None = None,
     ) -> None:
         self.alpha, self.kappa, self.T = real("alpha", alpha), real("kappa", kappa), real("T", T)
         self.potential = Power(0) if potential is None else potential
         self.synapses = Spherical() if synapses is None else synapses
+        if spectrum is not None and not isinstance(spectrum, Spectrum):
+            raise ValueError(f"spectrum must be a Spectrum, not {type(spectrum).__name__}.")
+        if spectrum is not None and not isinstance(self.synapses, Spherical):
+            raise ValueError(
+                "A spectrum needs Spherical synapses: for others the eigenvectors matter too."
+            )
+        self.spectrum = spectrum
+
+    def _measure(self) -> AbstractSynapses:
+        if self.spectrum is None:
+            return self.synapses
+        # Without a margin a count of errors does not depend on the norm, and kappa means 0+.
+        y, kappa = jnp.array([-2.0, -1.0, 1.0, 2.0]), frozen(self.kappa)
+        costs = jax.vmap(lambda y: frozen(self.potential)(y, kappa))(y)
+        scale_free = (self.allowed().points == 0).all() & (costs[::2] == costs[1::2]).all()
+        return Correlated(self.spectrum, scale_free)
+
+    def checks(self) -> list[Check]:
+        return super().checks() + ([] if self.spectrum is None else self.spectrum.checks())
 
     @property
     def load(self) -> Array:
@@ -142,18 +168,26 @@ class Perceptron(AbstractPerceptron):
             f"kappa = {float(self.kappa):.12g}, T = {float(self.T):.12g}\n"
             f"V(y) = {self.potential.describe()}\n"
             "Free energy and entropy per synapse, energy per pattern"
-        ) + f"; {self.synapses.volume()}" * self.synapses.independent
+        ) + f"; {self._measure().volume()}" * (not self._on_sphere)
+
+    @property
+    def _on_sphere(self) -> bool:
+        return self.spectrum is None and not self.synapses.independent
 
     @property
     def varies_norm(self) -> bool:
-        return not self.synapses.unit_norm
+        return self.spectrum is not None or not self.synapses.unit_norm
 
     def room(self) -> Room:
-        room = self.synapses.room()
+        room, independent = self._measure().room(), self.synapses.independent
         # With few steps at T = 0, every continuous synapse may sit on an end of the support.
-        most = jnp.where(room.free & ~room.discrete & (self.T == 0), 0.999 * room.span[1], jnp.inf)
-        closest = jnp.where(room.discrete, _CLOSEST, self.synapses.independent * _CLOSEST_PRIOR)
-        return room._replace(shear=-0.5 * room.free, most=most, closest=closest, freezes=room.discrete)
+        most = jnp.where(
+            independent & ~room.discrete & (self.T == 0), 0.999 * room.span[1], room.most
+        )
+        closest = jnp.where(room.discrete, _CLOSEST, independent * _CLOSEST_PRIOR)
+        return room._replace(
+            shear=-0.5 * room.free, most=most, closest=closest, freezes=room.discrete
+        )
 
     def guess(self, T: Array, low: Array) -> tuple[Array, Array]:
         # At T = 0, f has a minimum over a free self-overlap only if eta is large enough.
@@ -161,42 +195,17 @@ class Perceptron(AbstractPerceptron):
         return jnp.where(self.room().free & (T == 0), 30.0, eta), norm
 
     def overload(self) -> Array:
-        if self.synapses.independent:
-            # There is no closed form, so the solver has to find that the entropy runs out.
-            return jnp.where(self.potential.floor(self.kappa)[1].any(), -1.0, 1.0)
-        return self.alpha * self.squared_distance() - 1
-
-    def squared_distance(self) -> Array:
-        """The mean of that from a unit Gaussian to an allowed y: 1 / alpha_c for RS on a sphere."""
-        points, allowed = self.potential.points(self.kappa), self.potential.floor(self.kappa)[1]
-        far = 1e3 + jnp.abs(points).max()
-        lower, upper = jnp.append(-far, points), jnp.append(points, far)
-        # The allowed stability that is nearest below and above each piece, and their watershed.
-        order = jnp.arange(allowed.size)
-        below = jnp.where(allowed & (order < order[:, None]), upper, -4 * far).max(1)
-        above = jnp.where(allowed & (order > order[:, None]), lower, 4 * far).min(1)
-        middle = jnp.clip((below + above) / 2, lower, upper)
-
-        def moment(target: Array, a: Array, b: Array) -> Array:
-            mass = jnp.where(a > 0, ndtr(-a) - ndtr(-b), ndtr(b) - ndtr(a))
-            edges = (a - 2 * target) * norm.pdf(a) - (b - 2 * target) * norm.pdf(b)
-            return (1 + target**2) * mass + edges
-
-        distance = moment(below, lower, middle) + moment(above, middle, upper)
-        return jnp.where(allowed, 0.0, distance).sum()
+        if self._on_sphere:
+            return self.alpha * self.allowed().squared_distance() - 1
+        # There is no closed form, so the solver has to find that the entropy runs out.
+        return jnp.where(self.allowed().pieces.any(), -1.0, 1.0)
 
     def symmetric_at_capacity(self) -> Array:
-        points, allowed = self.potential.points(self.kappa), self.potential.floor(self.kappa)[1]
-        masses = jnp.diff(ndtr(points), prepend=0.0, append=1.0)
-        capacity = 1 / self.squared_distance()
-        # The replicon there; a gap between allowed intervals makes it minus infinity.
-        replicon = 1 - capacity * jnp.where(allowed, 0.0, masses).sum()
-        connected = (jnp.diff(allowed.astype(int), prepend=0) > 0).sum() == 1
-        return connected & (replicon > -1e-12) & (not self.synapses.independent)
+        return self.allowed().symmetric_on_sphere() & (not self.synapses.independent)
 
     def functional(self, satisfiable: Array, resolution: Resolution) -> AbstractFunctional:
         term = ParisiTerm(self._boundary(satisfiable), resolution)
-        return self.synapses.storing(term, self.alpha, jnp.where(satisfiable, 1.0, self.T))
+        return self._measure().storing(term, self.alpha, jnp.where(satisfiable, 1.0, self.T))
 
     def admits(self, satisfiable: Array) -> list[Check]:
         _, allowed, in_part = self.potential.floor(self.kappa)

@@ -14,11 +14,12 @@ from rsbjax.models.high_temperature import HighTemperaturePerceptron
 from rsbjax.models.perceptron import Perceptron
 from rsbjax.models.potentials import Gap, Potential, Power, ReversedWedge, Window
 from rsbjax.models.prior import Prior
+from rsbjax.models.spectrum import Spectrum
 from rsbjax.models.spin_glass import AbstractSpinGlass, SpinGlass
 from rsbjax.models.synapses import Spherical
 
 _MODELS = Perceptron, HighTemperaturePerceptron, SpinGlass
-_PARTS = *_MODELS, Power, Window, Gap, ReversedWedge, Spherical, Ising, Discrete
+_PARTS = *_MODELS, Power, Window, Gap, ReversedWedge, Spherical, Ising, Discrete, Spectrum
 _BY_NAME: dict[str, Any] = {part.__name__: part for part in _PARTS}
 
 # The parts that hold a user's functions: their type in a record, and in a sentence.
@@ -69,6 +70,8 @@ def recorded(part: Any, kappa: float = 0.0) -> Any:
     """A model, or a part of one whose margin is `kappa`, as dictionaries, lists and numbers."""
     if eqx.is_array(part):
         return part.tolist()
+    if isinstance(part, int | float):
+        return part
     if isinstance(part, dict):
         return {str(key): recorded(value) for key, value in part.items()}
     if own := _fingerprint(part, kappa):
@@ -82,7 +85,9 @@ def recorded(part: Any, kappa: float = 0.0) -> Any:
     if type(part) not in _PARTS:
         raise ValueError(f"A {type(part).__name__} of your own cannot be saved.")
     kappa = float(part.kappa) if hasattr(part, "kappa") else kappa
-    names = (field.name for field in dataclasses.fields(part))
+    names = (
+        field.name for field in dataclasses.fields(part) if getattr(part, field.name) is not None
+    )
     return {"type": type(part).__name__} | {n: recorded(getattr(part, n), kappa) for n in names}
 
 

@@ -14,20 +14,16 @@ from rsbjax.parisi.room import Room
 from rsbjax.parisi.term import ParisiTerm
 
 
-class AbstractMeasure(eqx.Module):
-    """It supplies the entropic part of a free energy."""
+class AbstractSynapses(eqx.Module):
+    """What supplies the entropic part of a perceptron's free energy."""
 
     unit_norm: eqx.AbstractClassVar[bool]
-    """Whether every measure of this class has a self-overlap of 1."""
+    """Whether every one of this class has a self-overlap of 1."""
     independent: eqx.AbstractClassVar[bool]
 
     @abstractmethod
     def storing(self, term: ParisiTerm, load: Array, T: Array) -> AbstractFunctional:
         """The functional of synapses that feel `load` times a term."""
-
-    @abstractmethod
-    def coupled(self, covariance: Covariance) -> AbstractFunctional:
-        """That of spins in a Gaussian energy."""
 
     @abstractmethod
     def room(self) -> Room:
@@ -37,17 +33,25 @@ class AbstractMeasure(eqx.Module):
         """The conditions on its parameters."""
         return []
 
-    def confines(self, covariance: Covariance, T: Array) -> list[Check]:
-        """The conditions under which spins in that energy have a free energy."""
-        return []
-
     @abstractmethod
     def describe(self) -> str:
         """A name, with its parameters."""
 
     @abstractmethod
     def volume(self) -> str:
-        """How the entropy is normalised."""
+        """How the entropy or the overlaps are normalised."""
+
+
+class AbstractMeasure(AbstractSynapses):
+    """One that serves for spins too."""
+
+    @abstractmethod
+    def coupled(self, covariance: Covariance) -> AbstractFunctional:
+        """The functional of spins in a Gaussian energy."""
+
+    def confines(self, covariance: Covariance, T: Array) -> list[Check]:
+        """The conditions under which they have a free energy there."""
+        return []
 
 
 class Spherical(AbstractMeasure):

@@ -32,6 +32,13 @@ class OrderParameter(eqx.Module):
             raise ValueError("This is a batch of solutions: index it first, as in sol[0].opf.")
         return self._steps
 
+    def in_units(self, unit: Array) -> "OrderParameter":
+        """The same shape, with every overlap multiplied by `unit`."""
+        steps = self._steps._replace(norm=unit * self._steps.norm)
+        return OrderParameter(
+            unit * self.q_min, unit * self.q_ea, steps, self._smooth, self._overlaps
+        )
+
     def _depth(self, q: Array) -> Array:
         """u at these overlaps."""
         return 1 - q / self._steps.norm

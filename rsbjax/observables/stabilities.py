@@ -20,7 +20,7 @@ from rsbjax._staged import stage
 from rsbjax.errors import ConvergenceError
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.observables.atoms import Atoms, listed
-from rsbjax.parisi.distribution import AbstractDistribution
+from rsbjax.parisi.distribution import AbstractDistribution, Rescaled
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
 
@@ -65,6 +65,12 @@ class Stabilities(eqx.Module):
 
     def _result(self, values: Array, *arguments: Any) -> Array:
         return without_derivative(jnp.where(self._valid, values, jnp.nan), (self._model, arguments))
+
+    def in_units(self, unit: Array) -> "Stabilities":
+        """The distribution of `unit` times the stability."""
+        scaled = Rescaled(self._distribution, unit, jnp.zeros(()))
+        rule = self._rule._replace(nodes=unit * self._rule.nodes)
+        return Stabilities(scaled, rule, self._valid, self._model)
 
     def density(self, y: ArrayLike) -> Array:
         """rho at the stabilities `y`, without the atoms."""

@@ -20,7 +20,8 @@ class Room(NamedTuple):
     span: Array
     """The least and the greatest self-overlap at which to look for a lower minimum."""
     most: Array
-    """A self-overlap at which a rung may rest, though it is then no solution."""
+    rests: Array
+    """The self-overlap at which a rung is held, and whether it is still a solution there."""
     spread: Array
     """The largest u, as far as a start needs to know."""
     closest: Array
@@ -35,4 +36,5 @@ class Room(NamedTuple):
     def fixed() -> "Room":
         """That on the unit sphere."""
         one, no = jnp.ones(()), jnp.array(False)
-        return Room(one, no, no, 0 * one, jnp.ones(2), jnp.inf * one, one, 0 * one, no, no, -jnp.inf * one)
+        norm = one, no, no, 0 * one, jnp.ones(2), jnp.inf * one, no
+        return Room(*norm, one, 0 * one, no, no, -jnp.inf * one)

@@ -138,8 +138,12 @@ def _settle(
         at = jnp.minimum(at, top)
         found = expand(point.at[-1].set(at))
         # At the edge of its range the self-overlap is held.
-        held = (at == top) & (found.at.gradient[-1] < 0) & (jnp.arange(point.size) == point.size - 1)
-        hessian = jnp.where(held | held[:, None], found.at.magnitude * jnp.diag(held), found.hessian)
+        held = (
+            (at == top) & (found.at.gradient[-1] < 0) & (jnp.arange(point.size) == point.size - 1)
+        )
+        hessian = jnp.where(
+            held | held[:, None], found.at.magnitude * jnp.diag(held), found.hessian
+        )
         gradient = jnp.where(held, 0.0, found.at.gradient)
         found = found._replace(at=found.at._replace(gradient=gradient), hessian=hessian)
         value, slope, bend = found.at.value, found.at.gradient[-1], found.hessian[-1, -1]

@@ -92,7 +92,9 @@ def optimise(
         *(model, landscape, chart.coordinates_of(start, frame), search),
         lambda value: jnp.where(jnp.isfinite(floor), share * (value - floor), 0.0),
     )
-    steps = chart.steps_at(best.point, frame)
+    steps, room = chart.steps_at(best.point, frame), model.room()
+    held = room.rests & (best.point[-1] >= jnp.log(room.most))
+    frame = frame._replace(varied=frame.varied & ~held, norm=jnp.where(held, room.most, frame.norm))
     point = jnp.where(
         loose(steps, best), chart.coordinates_of(_polished(steps, best), frame), best.point
     )

@@ -60,7 +60,19 @@ def _parisi(functional: AbstractFunctional, steps: Steps) -> tuple[ParisiTerm, S
     return functional.parisi(steps.thawed())
 
 
-def _with_error(value: float, error: float) -> str:
+def remembered(owner: Any, name: str, compute: Callable[[], Value]) -> Value:
+    """A result that takes the PDEs to compute, kept while `owner` lives unless it is traced."""
+    if name in _MEMORY.get(id(owner), ()):
+        return _MEMORY[id(owner)][name]
+    found = compute()
+    if is_concrete((found, owner)):
+        if id(owner) not in _MEMORY:
+            weakref.finalize(owner, _MEMORY.pop, id(owner), None)
+        _MEMORY.setdefault(id(owner), {})[name] = found
+    return found
+
+
+def with_error(value: float, error: float) -> str:
     """The digits of `value` that hold to one unit, and an error that covers their rounding."""
     if not (math.isfinite(value) and 0 < error < math.inf):
         return f"{value:.10g}"
@@ -101,18 +113,15 @@ class Solution(eqx.Module):
         return self.result.code == Outcome.CONVERGED
 
     def _remembered(self, name: str, compute: Callable[[], Value]) -> Value:
-        """A result that takes the PDEs to compute, kept unless it is being traced."""
-        if name in _MEMORY.get(id(self), ()):
-            return _MEMORY[id(self)][name]
-        self._check_solved()
-        if not self._has_state():
-            raise ValueError("Exactly at capacity the state is only a limit: move alpha off it.")
-        found = compute()
-        if is_concrete((found, self)):
-            if id(self) not in _MEMORY:
-                weakref.finalize(self, _MEMORY.pop, id(self), None)
-            _MEMORY.setdefault(id(self), {})[name] = found
-        return found
+        def checked() -> Value:
+            self._check_solved()
+            if not self._has_state():
+                raise ValueError(
+                    "Exactly at capacity the state is only a limit: move alpha off it."
+                )
+            return compute()
+
+        return remembered(self, name, checked)
 
     def _check_solved(self) -> None:
         if self.free_energy.ndim:
@@ -286,7 +295,7 @@ class Solution(eqx.Module):
         rows = {
             "phase": found["phase"],
             "stable": "yes" if found["stable"] else "no: this ansatz is not the true maximum",
-            **{name: _with_error(found[name], error) for name, error in found["error"].items()},
+            **{name: with_error(found[name], error) for name, error in found["error"].items()},
         }
         table = "\n".join(f"{name:<13} {text}" for name, text in rows.items())
         return f"{self.model.describe()}\n\n{table}"

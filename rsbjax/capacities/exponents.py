@@ -1,0 +1,8 @@
+from typing import NamedTuple
+
+
+class Exponents(NamedTuple):
+    gamma: float
+
+
+def fitted(s): ...

@@ -1,0 +1,100 @@
+"""What `capacity` returns."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax._jax import is_concrete
+from rsbjax.ansatz.staircase import RS
+from rsbjax.capacities import contacts
+from rsbjax.capacities.exponents import Exponents, fitted
+from rsbjax.capacities.jamming import Jamming
+from rsbjax.models.perceptron import Perceptron
+from rsbjax.observables.order_parameter import OrderParameter
+from rsbjax.observables.stabilities import Stabilities
+from rsbjax.solver.solution import Solution, remembered, with_error
+from rsbjax.solver.solve import solve
+
+
+class Capacity(eqx.Module):
+    """A capacity, and the state there."""
+
+    alpha: Array
+    """Patterns per synapse."""
+    error: Array
+    method: str = eqx.field(static=True)
+    """"RS", "zero entropy", "1RSB"..., "full RSB", or "unbounded" where alpha is infinite."""
+    self_overlap: Array
+    """With a spectrum, Bethge, Kühn and Horner's q_c."""
+    stable: Array
+    """Whether it is the true capacity, and not only an upper bound."""
+    _model: Perceptron
+    _solution: Solution | None
+
+    def _state(self) -> Solution:
+        """The solution there; where the volume vanishes, in units of the self-overlap."""
+        if self._solution is not None:
+            return self._solution
+        if not 0 < self.self_overlap < jnp.inf:
+            raise ValueError("Only a limit reaches this capacity, so there is no state at it.")
+        allowed = self._model.allowed().in_units(jnp.sqrt(self.self_overlap))
+        return remembered(self, "state", lambda: solve(Jamming(allowed), RS()))
+
+    def _jammed(self) -> Solution:
+        if self.method == "zero entropy":
+            raise ValueError("Discrete synapses do not jam, so they have no contacts or forces.")
+        return self._state()
+
+    @property
+    def opf(self) -> OrderParameter:
+        """x(q). Where the volume vanishes it is known up to a factor: `beta_x` has Delta(0) = 1."""
+        return self._state().opf.in_units(self.self_overlap / self._state().self_overlap)
+
+    @property
+    def stabilities(self) -> Stabilities:
+        """rho(Delta). Its atoms are the contacts, and its density near them that of the gaps."""
+        unit = jnp.sqrt(self.self_overlap / self._state().self_overlap)
+        return self._state().stabilities.in_units(unit)
+
+    @property
+    def forces(self) -> Stabilities:
+        """The distribution of the forces on the contacts, with a mean of 1."""
+        return remembered(self, "forces", lambda: contacts.forces(self._jammed().stabilities))
+
+    def exponents(self) -> Exponents:
+        """The power laws of small gaps and forces at a full-RSB capacity, fitted to more steps."""
+        if self.method != "full RSB":
+            raise ValueError(f"Only a full-RSB capacity has critical exponents, not {self.method}.")
+        return remembered(self, "exponents", lambda: fitted(self._jammed()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain Python values."""
+        found = {
+            **{"alpha": float(self.alpha), "error": float(self.error), "method": self.method},
+            **{"self_overlap": float(self.self_overlap), "stable": bool(self.stable)},
+        }
+        if (spectrum := self._model.spectrum) is not None:
+            inputs, samples = float(spectrum.weights.sum()), spectrum.samples
+            found |= {"rank": float(spectrum.rank), "inputs": inputs}
+            found |= {"rank_tolerance": float(spectrum.tolerance)}
+            found |= {"sample_limits_rank": samples is not None and samples < inputs}
+        return found
+
+    def __repr__(self) -> str:
+        if self.alpha.ndim or not is_concrete(self):
+            return f"Capacity(shape={self.alpha.shape}, method={self.method!r})"
+        model, kappa = self._model, float(self._model.kappa)
+        rows = {
+            "alpha": with_error(float(self.alpha), float(self.error)),
+            "method": self.method + ("" if self.stable else ", unstable: only an upper bound"),
+            "self_overlap": f"{float(self.self_overlap):.8g}",
+        }
+        if model.spectrum is not None:
+            rows["spectrum"] = model.spectrum.describe()
+        table = "\n".join(f"{name:<13} {text}" for name, text in rows.items())
+        return (
+            f"{model.synapses.describe()} perceptron at capacity: kappa = {kappa:.12g}\n"
+            f"V(y) = {model.potential.describe()}\nPatterns per synapse\n\n{table}"
+        )

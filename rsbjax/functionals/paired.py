@@ -1,0 +1,79 @@
+"""What functionals share in which the synapses answer a field of variance q-hat."""
+
+from abc import abstractmethod
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax.functionals.abstract import AbstractFunctional, AbstractLocal, Forces
+from rsbjax.parisi.distribution import AbstractDistribution, Rescaled
+from rsbjax.parisi.steps import Steps
+from rsbjax.parisi.term import ParisiExpansion, ParisiTerm
+
+
+class AbstractPairedLocal(AbstractLocal):
+    """Györgyi's Eqs. 8.15 and 8.30."""
+
+    term: ParisiExpansion
+    load: Array
+    steps: Steps
+    site: eqx.AbstractVar[Any]
+    """The synapses' `squares`, `growth` and `replicons`, as those of a term in q-hat."""
+
+    @abstractmethod
+    def variances(self) -> Array:
+        """The rise of q-hat over each step."""
+
+    def term_data(self, term: ParisiTerm, T: Array) -> Any:
+        """That of the term, whose unit of y stays as it is."""
+        return self.term.data_of(term.in_units(jnp.sqrt(self.steps.norm)), T)
+
+    def term_inputs(self, data: Any, strength: Array, steps: Steps) -> Any:
+        size = steps.norm / self.steps.norm
+        return self.term.inputs(
+            data, strength, steps._replace(u=steps.u * size, eta=steps.eta * size)
+        )
+
+    def defect(self) -> Array:
+        return self.term.defect()
+
+    def forces(self) -> Forces:
+        (slopes, curvatures), norm = self.term.squares(), self.steps.norm
+        unit = norm**2 / (self.site.squares()[1] + 1e-200)
+        conjugate = jnp.append(jnp.cumsum(self.variances()[::-1])[::-1], 0.0)
+        force, rate = norm * conjugate - self.load * slopes, unit - self.load * curvatures
+        return Forces(force, rate, force, rate / unit, unit, conjugate)
+
+    def replicons(self, nodes: Array) -> Array:
+        both = self.term.replicons(nodes) * self.site.replicons(nodes)
+        return 1 - self.load * both / self.steps.norm**2
+
+    def growth(self, node: Array, rough: bool) -> Array:
+        norm, square = self.steps.norm, self.site.squares()[1][node]
+        first, second = self.site.growth(node, rough)
+        pace = norm / square
+        bend = 3 * jnp.convolve(first[:2], first[:2]) / square**2 - second / square
+        own = jnp.stack([-pace * first / square, pace**2 * bend])
+        return own - self.load * self.term.growth(node, rough) * square / norm**2
+
+    def second_variation(self, rows: Array, columns: Array) -> Array:
+        raise ValueError(
+            "With independent synapses or a spectrum there is no longitudinal Hessian in x(q) "
+            "alone: the replicons and `stable` give the state's stability."
+        )
+
+
+class AbstractPaired(AbstractFunctional):
+    """`load` times a term, in which the stabilities scale with the root of the self-overlap."""
+
+    term: ParisiTerm
+    load: Array
+
+    def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps]:
+        return self.term.in_units(jnp.sqrt(steps.norm)), steps._replace(norm=jnp.ones(()))
+
+    def distribution(self, steps: Steps) -> AbstractDistribution:
+        term, own = self.parisi(steps)
+        return Rescaled(term.distribution(own), jnp.sqrt(steps.norm), jnp.zeros(()))

@@ -1,0 +1,46 @@
+"""Synapses on the sphere, as correlated patterns see them."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from rsbjax.functionals.abstract import AbstractFunctional
+from rsbjax.functionals.spectral import FLAT, Modes, Spectral
+from rsbjax.models.spectrum import Spectrum
+from rsbjax.models.synapses import AbstractSynapses
+from rsbjax.parisi.room import Room
+from rsbjax.parisi.term import ParisiTerm
+
+
+class Correlated(AbstractSynapses):
+    """Overlaps are J.C J' / N, so the self-overlap is an order parameter."""
+
+    spectrum: Spectrum
+    reluctant: Array
+    """As for `Spectral`."""
+    unit_norm, independent = False, False
+
+    def _modes(self) -> Modes:
+        values, fractions = self.spectrum.eigenvalues, self.spectrum.fractions
+        present = (values > 0) & (fractions > 0)
+        stand_in = self.spectrum.extremes()[1]
+        return Modes(
+            jnp.where(present, values, stand_in), present * fractions, (values == 0) @ fractions
+        )
+
+    def storing(self, term: ParisiTerm, load: Array, T: Array) -> AbstractFunctional:
+        return Spectral(term, load, self._modes(), self.reluctant)
+
+    def room(self) -> Room:
+        modes, (least, most) = self._modes(), self.spectrum.extremes()
+        single, norm = most - least < FLAT * most, modes.values @ modes.fractions
+        free = ~single | (modes.hidden > 0)
+        span = jnp.stack([jnp.where(modes.hidden > 0, norm / 30, least), most])
+        # With one eigenvalue beside the zero modes, the norm may lie wholly outside those.
+        edge = {"most": jnp.where(single & free, most, jnp.inf), "rests": jnp.array(True)}
+        return Room.fixed()._replace(norm=norm, free=free, varied=free, span=span, **edge)
+
+    def describe(self) -> str:
+        return "Spherical"
+
+    def volume(self) -> str:
+        return f"overlaps are J.C J' / N, where C has {self.spectrum.describe()}"
