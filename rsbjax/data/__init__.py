@@ -1,0 +1,1 @@
+"""Users' patterns, covariances and eigenvalues, read from files."""
