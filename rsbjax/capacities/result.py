@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from rsbjax._jax import is_concrete
-from rsbjax.ansatz.staircase import RS
+from rsbjax.ansatz.staircase import KRSB, MAX_K, RS
 from rsbjax.capacities import contacts
 from rsbjax.capacities.exponents import Exponents, fitted
 from rsbjax.capacities.jamming import Jamming
@@ -42,10 +42,12 @@ class Capacity(eqx.Module):
         allowed = self._model.allowed().in_units(jnp.sqrt(self.self_overlap))
         return remembered(self, "state", lambda: solve(Jamming(allowed), RS()))
 
-    def _jammed(self) -> Solution:
-        if self.method == "zero entropy":
-            raise ValueError("Discrete synapses do not jam, so they have no contacts or forces.")
-        return self._state()
+    def _detailed(self) -> Solution:
+        """The same, but in full RSB with the most steps, since small gaps converge slowly."""
+        found = self._state()
+        if self.method != "full RSB":
+            return found
+        return remembered(self, "detailed", lambda: solve(found.model, KRSB(MAX_K)))
 
     @property
     def opf(self) -> OrderParameter:
@@ -56,18 +58,20 @@ class Capacity(eqx.Module):
     def stabilities(self) -> Stabilities:
         """rho(Delta). Its atoms are the contacts, and its density near them that of the gaps."""
         unit = jnp.sqrt(self.self_overlap / self._state().self_overlap)
-        return self._state().stabilities.in_units(unit)
+        return self._detailed().stabilities.in_units(unit)
 
     @property
     def forces(self) -> Stabilities:
         """The distribution of the forces on the contacts, with a mean of 1."""
-        return remembered(self, "forces", lambda: contacts.forces(self._jammed().stabilities))
+        if self.method == "zero entropy":
+            raise ValueError("Discrete synapses do not jam, so they have no contacts or forces.")
+        return remembered(self, "forces", lambda: contacts.forces(self._detailed().stabilities))
 
     def exponents(self) -> Exponents:
-        """The power laws of small gaps and forces at a full-RSB capacity, fitted to more steps."""
+        """The power laws of small gaps and forces at a full-RSB capacity as fitted."""
         if self.method != "full RSB":
             raise ValueError(f"Only a full-RSB capacity has critical exponents, not {self.method}.")
-        return remembered(self, "exponents", lambda: fitted(self._jammed()))
+        return remembered(self, "exponents", lambda: fitted(self._detailed()))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain Python values."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 import rsbjax as rsb
-from rsbjax.cli import capacity, solve, sweep
+from rsbjax.cli import capacity, simulate, solve, sweep
 from rsbjax.cli.arguments import Parser, attach_negatives
 
 
@@ -14,7 +14,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="rsbjax", description=rsb.__doc__)
     parser.add_argument("--version", action="version", version=version("rsbjax"))
     commands = parser.add_subparsers(dest="command", required=True)
-    for command in solve, sweep, capacity:
+    for command in solve, sweep, capacity, simulate:
         command.register(commands)
     return parser
 

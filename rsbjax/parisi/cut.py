@@ -112,7 +112,7 @@ def overlaps(norm: Array | float = 1.0, **given: object) -> tuple[list[Array], l
     """Users' overlaps as arrays in units of the self-overlap, and the condition on each."""
     arrays = {name: real(name, value) for name, value in given.items()}
     sentence = "{} must lie between 0 and 1, or the self-overlap where that is not 1, not {{}}."
-    checks = [Check((q >= 0) & (q <= norm), sentence.format(name), q) for name, q in arrays.items()]
+    checks = [Check((q >= 0) & ~(q > norm), sentence.format(name), q) for name, q in arrays.items()]
     return [q / norm for q in arrays.values()], checks
 
 

@@ -16,6 +16,9 @@ from rsbjax.parisi.kernel import make_kernel
 from rsbjax.parisi.level import LEAST_VARIANCE, Level
 from rsbjax.parisi.steps import Steps
 
+# A logarithm below this is 0 in any case, and its error at the grid's ends would spread inwards.
+_NOTHING = -2000.0
+
 
 class Source(NamedTuple):
     """Where the density is a delta function."""
@@ -58,6 +61,7 @@ def log_ratios(levels: Level, steps: Steps, source: Source, nodes: int) -> Array
             lambda ratio: bridge(source, below, ratio, m, span, above.grid.y, nodes) - m * above.f,
             ratio,
         )
+        ratio = jnp.maximum(ratio, _NOTHING)
         return ratio, ratio
 
     above, below = (jax.tree.map(lambda a, n=n: a[n:][: steps.m.size], levels) for n in (0, 1))

@@ -92,8 +92,9 @@ class StepOPF(eqx.Module):
             checks.append(Check(self.x <= 1 + _ROUNDING, "x must be at most 1, not {}.", self.x))
         if self.eta is not None:
             finite = jnp.isfinite(self.eta) | (self.x is not None)
-            sentence = "eta must be finite and not negative, not {}."
-            checks.append(Check(finite & (self.eta >= 0), sentence, self.eta))
+            sentence = "eta must be positive and finite, not {}."
+            frozen = (self.eta == 0) & (q.size > 1)
+            checks.append(Check(finite & ((self.eta > 0) | frozen), sentence, self.eta))
         return checks
 
 

@@ -1,5 +1,6 @@
 """Pictures. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
+from rsbjax.plot.simulation import simulated_capacities, simulated_margins, simulated_stabilities
 from rsbjax.plot.solution import convergence, fields, opf, replicons, stabilities, summary
 from rsbjax.plot.sweeps import observable, phase_diagram
 
@@ -10,6 +11,9 @@ __all__ = [
     "opf",
     "phase_diagram",
     "replicons",
+    "simulated_capacities",
+    "simulated_margins",
+    "simulated_stabilities",
     "stabilities",
     "summary",
 ]

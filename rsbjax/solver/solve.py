@@ -29,7 +29,14 @@ from rsbjax.solver.derivatives import differentiable
 from rsbjax.solver.estimate import Convergence, Estimate
 from rsbjax.solver.maximise import NEWTON, Search, checked_optimizer
 from rsbjax.solver.progress import Goal
-from rsbjax.solver.settings import DEFAULT_MAX_STEPS, DEFAULT_TOL, Shape, checked_settings, shape
+from rsbjax.solver.settings import (
+    DEFAULT_MAX_STEPS,
+    DEFAULT_TOL,
+    LEAST_TOL,
+    Shape,
+    checked_settings,
+    shape,
+)
 from rsbjax.solver.solution import Solution
 
 _ADVICE = {
@@ -105,10 +112,15 @@ def _free_steps(
     valid: Array,
 ) -> tuple[Estimate, int]:
     """The estimate, and the number of overlaps to report."""
-    most, resolution = size = shape(tol, ansatz.k)
     fixed = frozen(model)
-    given = None if init is None else _given(init, fixed, most + 1)
-    found, families = ladder.climb(fixed.packed(), *task(ansatz, search, tol, size, given), valid)
+    for size in dict.fromkeys([shape(tol, ansatz.k), shape(LEAST_TOL)]):
+        given, (most, resolution) = None if init is None else _given(init, fixed, size[0] + 1), size
+        found, families = ladder.climb(
+            fixed.packed(), *task(ansatz, search, tol, size, given), valid
+        )
+        # Under jit or vmap the shape is fixed. Elsewhere a larger one is better than a failure.
+        if not is_concrete(found.result) or found.result != Outcome.TOO_FEW_STEPS:
+            break
     k = most if isinstance(ansatz, FullRSB) else ansatz.k
     return differentiable(model, found, families, resolution), k + 1
 
