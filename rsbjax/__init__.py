@@ -2,12 +2,13 @@
 
 import jax
 
-from rsbjax import plot, toolkit, two_layer
+from rsbjax import plot, simulate, toolkit, two_layer
 from rsbjax.ansatz.abstract import AbstractAnsatz
 from rsbjax.ansatz.smooth import PiecewiseLinear, Polynomial
 from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
 from rsbjax.capacities.capacity import capacity, margin
 from rsbjax.capacities.result import Capacity
+from rsbjax.data.read import read_covariance, read_eigenvalues, read_patterns
 from rsbjax.errors import ConvergenceError
 from rsbjax.glass.complexity import Complexity, complexity
 from rsbjax.glass.temperatures import CriticalTemperatures, critical_temperatures
@@ -77,6 +78,10 @@ __all__ = [
     "margin",
     "plot",
     "ppde",
+    "read_covariance",
+    "read_eigenvalues",
+    "read_patterns",
+    "simulate",
     "solve",
     "spde",
     "sweep",

@@ -83,6 +83,32 @@ def test_bad_input(capsys, line, cause):
     assert cause in err
 
 
+def test_capacity_from_a_file(capsys, tmp_path):
+    (tmp_path / "C.csv").write_text("a;b\n1;0,8\n0,8;1\n")
+    line = ["capacity", "--covariance", str(tmp_path / "C.csv"), "--json"]
+    assert main([*line, "--kappa", "0.3"]) == 0
+    found = strict(capsys.readouterr()[0])
+    assert (found["alpha"], found["rank"]) == pytest.approx((1.048283885, 2), abs=1e-9)
+    assert main([*line, "--alpha", "1.048283885"]) == 0
+    assert strict(capsys.readouterr()[0])["kappa"] == pytest.approx(0.3, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("solve spin-glass --mixture 3", "P=C"),
+        ("solve spin-glass --mixture 3=1,3=2", "twice"),
+        ("solve spin-glass --mixture 2=-1", "not negative"),
+        ("solve sk --spins 1", "single value"),
+        ("solve sk --weights 1,2", "list of values"),
+        ("capacity --synapses binary", "spherical, ising"),
+        ("capacity --patterns nowhere.csv", "nowhere.csv"),
+    ],
+)
+def test_bad_models(capsys, line, cause):
+    assert main(line.split()) == 2 and cause in capsys.readouterr()[1]
+
+
 def test_module_is_the_same_program():
     command = [sys.executable, "-m", "rsbjax", "solve", "perceptron", "--alpha", "0"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

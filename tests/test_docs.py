@@ -54,6 +54,26 @@ def test_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_new_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run("docs/new-model.md")
+    assert names["sol"].phase == "1RSB"
+    assert abs(names["sol"].free_energy - names["exact"]) <= names["sol"].error.free_energy
+    assert names["loaded"].to_dict() == names["sol"].to_dict()
+
+
+@pytest.mark.slow
+def test_spin_glasses():
+    names = run("docs/spin-glasses.md")
+    assert names["states"].complexity[-1] < 0 < names["states"].complexity[0]
+
+
+@pytest.mark.slow
+def test_capacities():
+    assert run("docs/capacity.md")["kappa"] == pytest.approx(0.3)
+
+
+@pytest.mark.slow
 def test_sweeps_and_phase_diagrams(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")

@@ -69,6 +69,31 @@ CASES = {
     "must not fall as q rises": lambda: rsb.solve(model(), Falling()),
     "steps must be a whole number": lambda: rsb.fit(model(), rsb.RS(), optax.adam(0.1), -1),
     "not finite at y": lambda: rsb.ppde(jnp.log, rsb.StepOPF([0.5]), 1.0),
+    "one or more p": lambda: rsb.SpinGlass({}),
+    "coefficients must be finite and not negative": lambda: rsb.SpinGlass({2: 1.0, 3: -0.1}),
+    "positive coefficient": lambda: rsb.SpinGlass({2: 0.0}),
+    "whole number from 1": lambda: rsb.SpinGlass({2.5: 1.0}),
+    "h must be finite": lambda: rsb.SK(h=float("nan")),
+    "spins must be": lambda: rsb.SpinGlass({2: 1.0}, spins="ising"),
+    "a single value": lambda: rsb.Discrete([1.0]),
+    "is repeated": lambda: rsb.Discrete([1.0, 1.0]),
+    "weights must be positive": lambda: rsb.Discrete([0, 1], [1, 0]),
+    "normalised: its integral diverges.*inf": lambda: rsb.Prior(lambda s: 0 * s, (0, jnp.inf)),
+    "normalised: its integral diverges.*0": lambda: rsb.Prior(lambda s: -jnp.log(s), (0, 1)),
+    "normalised: log_density is NaN": lambda: rsb.Prior(jnp.log, (-1, 1)),
+    "support must rise": lambda: rsb.Prior(lambda s: 0 * s, (1, 1)),
+    "does not hold the spins back": lambda: rsb.solve(
+        rsb.SpinGlass({3: 0.5}, 5.0, spins=rsb.Prior(lambda s: -s * s, (-jnp.inf, jnp.inf)))
+    ),
+    "defined at T = 0": lambda: rsb.algorithmic_threshold(rsb.SK(0.5)),
+    "at most 1 / T, not 3": lambda: rsb.complexity(rsb.SK(0.5), 3.0),
+    "takes a spin glass": lambda: rsb.critical_temperatures(model()),
+    "indefinite": lambda: rsb.Spectrum.from_covariance([[1, 2], [2, 1]]),
+    "not symmetric": lambda: rsb.Spectrum.from_covariance([[1, 0.5], [0.4, 1]]),
+    "Pattern 2 has a NaN": lambda: rsb.Spectrum.from_patterns([[1, 2], [jnp.nan, 1]]),
+    "Every eigenvalue is 0": lambda: rsb.Spectrum([0.0, 0.0]),
+    "needs Spherical": lambda: rsb.capacity(synapses=rsb.Ising(), spectrum=rsb.Spectrum([1.0])),
+    "No margin is positive": lambda: rsb.margin(1.5, spectrum=rsb.Spectrum([0.0, 1.0])),
 }
 
 

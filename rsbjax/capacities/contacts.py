@@ -10,7 +10,7 @@ from rsbjax.parisi.distribution import AbstractDistribution
 
 
 class _Forces(AbstractDistribution):
-    """How far the field at the top overlap is moved, in this `unit`, among the patterns it moves."""
+    """How far, in this `unit`, the last step moves the field of a contact."""
 
     field: AbstractDistribution
     unit: Array

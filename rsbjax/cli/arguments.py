@@ -55,7 +55,8 @@ def destination(text: str) -> Path:
     return path
 
 
-def _picture(text: str) -> Path:
+def picture(text: str) -> Path:
+    """A `destination` for a plot."""
     if Path(text).suffix[1:].lower() not in _PICTURES:
         raise argparse.ArgumentTypeError(f"{text} must end in one of .{', .'.join(_PICTURES)}")
     return destination(text)
@@ -68,7 +69,7 @@ def add_settings(parser: argparse.ArgumentParser, plot: str, save: str) -> None:
     add("--tol", type=float, default=DEFAULT_TOL, help="the error of f (default %(default)g)")
     add("--max-steps", type=int, default=DEFAULT_MAX_STEPS, help="updates in one maximisation")
     add("--json", action="store_true", help="print JSON in place of a table")
-    add("--plot", type=_picture, metavar="FILE", help=plot)
+    add("--plot", type=picture, metavar="FILE", help=plot)
     add("--save", type=destination, metavar="FILE", help=save)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import rsbjax as rsb
 from rsbjax import simulate
-from rsbjax.cli.arguments import _picture
+from rsbjax.cli.arguments import picture
 from rsbjax.cli.models import STATUS
 from rsbjax.cli.output import print_json, save_picture
 from rsbjax.data.read import read_covariance, read_eigenvalues, read_patterns
@@ -41,7 +41,7 @@ def register(commands: Any) -> None:
         add("--samples", type=int, default=20, help="sets of patterns (default %(default)s)")
         add("--seed", type=int, default=0, help="of the random numbers (default 0)")
         add("--json", action="store_true", help="print JSON in place of a table")
-        add("--plot", type=_picture, metavar="FILE", help="draw it with the theory, as in out.png")
+        add("--plot", type=picture, metavar="FILE", help="draw it with the theory, as in out.png")
     for parser in margin, capacity:
         add = parser.add_mutually_exclusive_group().add_argument
         add("--patterns", metavar="FILE", help="draw from its rows, not from a Gaussian")

@@ -2,7 +2,7 @@
 
     f = f-hat(0, h) + (1/2) of the integral of m q c''(q) dq.
 
-It is stationary in the self-overlap Q where Q is the spins' mean square, so no multiplier is needed.
+It is stationary in the self-overlap where that is the spins' mean square, so it has no multiplier.
 """
 
 import equinox as eqx

@@ -65,7 +65,7 @@ class AbstractModel(eqx.Module):
         return room.spread * jnp.where(low, 0.9 / T, 1 / (1 + 2 * T)), room.norm
 
     def restraint(self, steps: Steps) -> Array:
-        """A curvature in the self-overlap's logarithm that makes f convex in it near these steps."""
+        """A curvature in the self-overlap's logarithm that makes f convex in it here."""
         return jnp.zeros(())
 
     @property

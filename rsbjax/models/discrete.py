@@ -100,8 +100,8 @@ class Discrete(AbstractDiscrete):
         values, weights = self.values, self.weights
         if values.ndim != 1 or not 2 <= values.size <= MAX_VALUES:
             raise ValueError(
-                f"values must list 2 to {MAX_VALUES} different numbers, not {values.size}: a single "
-                "value leaves nothing to choose, and for more there is Prior."
+                f"values must list 2 to {MAX_VALUES} different numbers, not {values.size}: "
+                "a single value leaves nothing to choose, and for more there is Prior."
             )
         if weights.shape != values.shape:
             raise ValueError(f"weights needs one number for each of the {values.size} values.")

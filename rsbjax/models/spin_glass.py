@@ -99,7 +99,7 @@ class AbstractSpinGlass(AbstractModel):
         room = self.spins.room()
         # At low T, eta is the self-overlap's multiplier, and f is flat in it unless that varies.
         slope, bend = (self.derivative(room.norm, order) for order in (1, 2))
-        cold = self.varies_norm & (self.T < _COLD * jnp.sqrt(room.norm * slope)) & (bend > 0)
+        cold = self.varies_norm & (self.T / jnp.sqrt(room.norm * slope) < _COLD) & (bend > 0)
         return room._replace(varied=room.free | cold)
 
     def restraint(self, steps: Steps) -> Array:
@@ -170,9 +170,9 @@ class _Packed(AbstractSpinGlass):
 
 
 class SpinGlass(AbstractSpinGlass):
-    """The mixed p-spin model: `mixture={p: c}` means E[H(s) H(s')] = N sum of c q^p, p = 1 included.
+    """The mixed p-spin model: `mixture={p: c}` means E[H(s) H(s')] = N sum of c q^p.
 
-    The energy also has the term -h sum of s. T = 0 is exact.
+    A term with p = 1 is a random field. The energy also has the term -h sum of s. T = 0 is exact.
     """
 
     mixture: dict[int, Array]
@@ -190,7 +190,8 @@ class SpinGlass(AbstractSpinGlass):
     ) -> None:
         if not isinstance(mixture, Mapping) or not mixture:
             raise ValueError(
-                f"mixture must give one or more p their coefficients, as in {{3: 0.5}}, not {mixture!r}."
+                f"mixture must give one or more p their coefficients, as in {{3: 0.5}}, "
+                f"not {mixture!r}."
             )
         for p in mixture:
             if not (isinstance(p, numbers.Real) and p in range(1, MAX_P + 1)):

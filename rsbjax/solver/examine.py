@@ -97,7 +97,7 @@ def nowhere(point: Array, overlaps: int) -> Maximum:
 
 
 class Tether(NamedTuple):
-    """A spring on the self-overlap's logarithm. Where it is slack, it changes no stationary point."""
+    """A spring on the self-overlap's logarithm. While slack, it changes no stationary point."""
 
     centre: Array
     stiffness: Array
@@ -193,7 +193,11 @@ def examine(
         return Expansion(at, hessian + jnp.diag(last * tether.stiffness), rest)
 
     if model.varies_norm:
-        found, point = _settle(jax.jit(tethered), point, varied, slack, tether.scan, model.room())
+        room = model.room()
+        room = room._replace(
+            most=jnp.where(landscape.steps(point, origin).pinned, room.most, jnp.inf)
+        )
+        found, point = _settle(jax.jit(tethered), point, varied, slack, tether.scan, room)
     else:
         found = expand(point)
     (value, magnitude, response, gradient, forces), hessian, response_gradient = found

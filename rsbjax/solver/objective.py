@@ -14,7 +14,7 @@ from rsbjax.parisi.steps import Steps
 
 Chart = Callable[[Array], Steps]
 Variation = Callable[[Array], tuple[AbstractModel, Any, Steps]]
-"""The model, the data of its functional's expansion, and the steps, as functions of some variables."""
+"""The model, the data of its expansion, and the steps, as functions of some variables."""
 
 
 class Evaluation(NamedTuple):

@@ -56,7 +56,7 @@ def _landscape(frame: chart.Frame, overlaps: int, room: Room) -> Landscape:
 
 
 def loose(steps: Steps, best: Maximum) -> Array:
-    """Whether the objective is too flat to fix q_min, as where it goes with q_min to the power p."""
+    """Whether the objective is too flat to fix q_min, as where it goes with its p-th power."""
     node, u = steps.count - 1, steps.u_max
     weight, rate = jnp.where(node > 0, steps.m[node - 1], 1 / steps.T), best.forces.rate[node]
     flat = weight * jnp.abs(rate) * (u * (1 - u)) ** 2 < _LOOSE * best.magnitude
@@ -93,7 +93,7 @@ def optimise(
         lambda value: jnp.where(jnp.isfinite(floor), share * (value - floor), 0.0),
     )
     steps, room = chart.steps_at(best.point, frame), model.room()
-    held = room.rests & (best.point[-1] >= jnp.log(room.most))
+    held = room.rests & steps.pinned & (best.point[-1] >= jnp.log(room.most))
     frame = frame._replace(varied=frame.varied & ~held, norm=jnp.where(held, room.most, frame.norm))
     point = jnp.where(
         loose(steps, best), chart.coordinates_of(_polished(steps, best), frame), best.point

@@ -88,7 +88,7 @@ def refine(
     tol: Array,
     valid: Array,
 ) -> tuple[Estimate, tuple[Sampled, Sampled]]:
-    """Solve `model` from `params` and `norm`, unless it is not `valid`; also, the last two maxima."""
+    """Solve `model` from `params` and `norm`, if it is `valid`; also, the last two maxima."""
     start = ravel_pytree(eqx.filter(params, eqx.is_inexact_array))[0]
     if not 1 <= start.size <= MAX_PARAMETERS:
         raise ValueError(

@@ -306,8 +306,8 @@ def load(path: Place, like: AbstractModel | None = None) -> Solution:
 
     Args:
         path: The file.
-        like: For a model with a `Potential`, `Prior` or class of your own, a model with the same functions. Every
-            number, the potential's parameters included, still comes from the file.
+        like: For a model with a `Potential`, `Prior` or class of your own, a model with the same
+            functions. Every number, their parameters included, still comes from the file.
 
     Raises:
         ValueError: If the file is damaged or is not a saved solution, or if `like` is missing or
