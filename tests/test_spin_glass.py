@@ -98,8 +98,8 @@ def test_command_line(capsys):
 
 @pytest.mark.slow
 def test_sweep_of_a_mixture(tmp_path):
-    line = f"sweep spin-glass --spins spherical --mixture 3=0.5:2:2 -T 0.3:1.2:2 --save {tmp_path}/s.nc"
-    assert main([*line.split(), "--quiet", "--tol", "1e-6"]) == 0
+    line = "sweep spin-glass --spins spherical --mixture 3=0.5:2:2 -T 0.3:1.2:2 --tol 1e-6 --quiet"
+    assert main([*line.split(), "--save", str(tmp_path / "s.nc")]) == 0
     found = rsb.load_sweep(tmp_path / "s.nc")
     assert found.phase.values.tolist() == [["1RSB", "RS"], ["1RSB", "RS"]]
     assert found.free_energy.sel({"mixture.3": 2, "T": 1.2}) == pytest.approx(-1 / 1.2, abs=1e-9)

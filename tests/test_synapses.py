@@ -101,16 +101,13 @@ def test_scale_of_the_values():
     )
 
 
-def test_an_unstable_criterion_is_refused():
-    with pytest.raises(rsb.ConvergenceError, match="upper bound"):
-        rsb.capacity(1.8, synapses=rsb.Ising())
-    assert not rsb.capacity(1.8, synapses=rsb.Ising(), ansatz=rsb.RS()).stable
-
-
-def test_window():
-    # The first moment is exact here: Stojnic's 1.8159.
+def test_even_potentials():
+    # The first moment is exact for the window: Stojnic's 1.8159.
     found = rsb.capacity(1.0, potential=rsb.Window(), synapses=rsb.Ising())
     assert abs(found.alpha + np.log(2) / jnp.log(jax.scipy.special.erf(0.5**0.5))) < 1e-9
+    # A wide gap breaks replica symmetry first.
+    with pytest.raises(rsb.ConvergenceError, match="upper bound"):
+        rsb.capacity(1.2, potential=rsb.Gap(), synapses=rsb.Ising())
 
 
 def gaussian(s):

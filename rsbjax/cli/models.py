@@ -155,7 +155,7 @@ def model_parsers(
 
 def built(given: argparse.Namespace, numbers: dict[str, float]) -> AbstractModel:
     """The model that was asked for, with these parameters."""
-    own = {name: value for name, value in numbers.items() if "." not in name}
+    own: dict[str, Any] = {name: value for name, value in numbers.items() if "." not in name}
     if given.model == "perceptron":
         return rsb.Perceptron(**own, **storage(given, numbers))
     if given.model == "high-temperature":

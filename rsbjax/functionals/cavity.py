@@ -73,7 +73,7 @@ class _Local(AbstractLocal):
     steps: Steps
 
     @property
-    def data(self) -> tuple:  # type: ignore[override]
+    def data(self) -> tuple:
         return self.site.data, self.covariance.numbers()
 
     def data_of(self, term: "Cavity", T: Array) -> tuple:
@@ -133,7 +133,7 @@ class _Bare(eqx.Module):
     def __call__(self, y: Array) -> Array:
         y, T = self.unit * y + self.field, jnp.where(self.T > 0, self.T, 1.0)
         hot = cumulants(self.site, y[None], 0 * T, T, T, self.resolution).f[0]
-        return jnp.where(self.T > 0, hot, -y * jnp.where(y > 0, *self.site.extremes()[::-1]))
+        return jnp.where(self.T > 0, hot, -y * self.site.extremes()[(y > 0).astype(int)])
 
 
 class Cavity(AbstractFunctional):

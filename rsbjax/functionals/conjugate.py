@@ -32,7 +32,7 @@ class _Local(AbstractPairedLocal):
     T: Array
 
     @property
-    def data(self) -> tuple:  # type: ignore[override]
+    def data(self) -> tuple:
         return self.term.data, self.site.data, self.load, self.T
 
     def data_of(self, term: "Conjugate", T: Array) -> tuple:

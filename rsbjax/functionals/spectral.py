@@ -141,7 +141,7 @@ class _Local(AbstractPairedLocal):
     near: _Multiplier
 
     @property
-    def data(self) -> tuple:  # type: ignore[override]
+    def data(self) -> tuple:
         return self.term.data, self.modes, self.load
 
     def data_of(self, term: "Spectral", T: Array) -> tuple:

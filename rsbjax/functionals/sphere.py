@@ -24,7 +24,7 @@ class SphereLocal(AbstractLocal):
     steps: Steps
 
     @property
-    def data(self) -> tuple[Any, Array]:  # type: ignore[override]
+    def data(self) -> tuple[Any, Array]:
         return self.term.data, self.load
 
     def data_of(self, term: "OnSphere", T: Array) -> tuple[Any, Array]:

@@ -70,8 +70,8 @@ def algorithmic_threshold(model: AbstractModel, *, tol: float = 1e-5) -> Thresho
     steps, (most, resolution) = first.opf._steps, shape(tol)
     if steps.count == 1:
         ground = solve(model, tol=tol)
-        found = ground.free_energy, ground.error.free_energy
-        return Threshold(*map(float, found), np.array([float(steps.norm)]), np.zeros(0))
+        energy, error = float(ground.free_energy), float(ground.error.free_energy)
+        return Threshold(energy, error, np.array([float(steps.norm)]), np.zeros(0))
 
     steps, model = steps.padded(most + 1), model.packed()
     steps = steps._replace(

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -98,6 +98,9 @@ class AbstractModel(eqx.Module):
         return jnp.maximum(1.0, jnp.abs(objective))
 
 
+Model = TypeVar("Model", bound=AbstractModel)
+
+
 def single_numbers(parameters: Mapping[str, object]) -> None:
     """Raise if one of these is a batch."""
     for name, value in parameters.items():
@@ -105,7 +108,7 @@ def single_numbers(parameters: Mapping[str, object]) -> None:
             raise ValueError(f"{name} must be a single number: use jax.vmap for several.")
 
 
-def prepared(model: AbstractModel) -> AbstractModel:
+def prepared(model: Model) -> Model:
     """A user's model, with array leaves even if `equinox.tree_at` has put floats there."""
     require_float64()
     if not isinstance(model, AbstractModel):

@@ -41,7 +41,7 @@ def _fingerprint(part: Any, kappa: float) -> tuple[str, list[float]] | None:
         return "Potential", jnp.append(values, part.points(margin)).tolist()
     if isinstance(part, Prior):
         return "Prior", jnp.append(
-            part.raw(part.between(part.extremes(), 64)), part.raw(_PROBES)
+            part.raw(part.between(part.extremes(), 64)), part.raw(jnp.asarray(_PROBES))
         ).tolist()
     if isinstance(part, AbstractSpinGlass) and type(part) not in _PARTS:
         spins = _fingerprint(part.spins, kappa) or ("", [part.spins.independent])

@@ -228,7 +228,9 @@ class SpinGlass(AbstractSpinGlass):
 
     def packed(self) -> AbstractModel:
         powers, coefficients = (jnp.pad(a, (0, -a.size % _TERMS)) for a in self._table())
-        return _Packed(powers, coefficients, self.T, self.h, self.spins)
+        return _Packed(
+            powers=powers, coefficients=coefficients, T=self.T, h=self.h, spins=self.spins
+        )
 
 
 def SK(T: ArrayLike = 0.0, h: ArrayLike = 0.0) -> SpinGlass:

@@ -1,6 +1,7 @@
 """The distribution of the local field at q = 1: Györgyi's Eqs. 7.79 and 7.98."""
 
 from abc import abstractmethod
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
@@ -26,8 +27,11 @@ _LEAST_GAP = 1e-6
 class AbstractDistribution(AbstractMeasure):
     """A density, with atoms and gaps if a subclass lists them."""
 
-    breakpoints: eqx.AbstractVar[Array]
-    """Those of the boundary function."""
+    if TYPE_CHECKING:  # a field of most
+
+        @property
+        def breakpoints(self) -> Array:
+            """Those of the boundary function."""
 
     @abstractmethod
     def density(self, y: Array) -> Array:
@@ -76,7 +80,7 @@ class Rescaled(AbstractDistribution):
         return self.unit * y + self.offset
 
     @property
-    def breakpoints(self) -> Array:  # type: ignore[override]
+    def breakpoints(self) -> Array:
         return self._outer(self.inner.breakpoints)
 
     def edges(self) -> Array:

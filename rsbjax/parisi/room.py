@@ -21,7 +21,7 @@ class Room(NamedTuple):
     """The least and the greatest self-overlap at which to look for a lower minimum."""
     most: Array
     rests: Array
-    """The self-overlap at which a rung is held at T = 0, and whether it is still a solution there."""
+    """The self-overlap at which a rung is held at T = 0, and whether that is a solution."""
     spread: Array
     """The largest u, as far as a start needs to know."""
     closest: Array

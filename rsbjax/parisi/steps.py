@@ -79,7 +79,7 @@ class Steps(NamedTuple):
 
     def above(self, T: Array) -> Array:
         """Whether the steps belong to a higher temperature."""
-        return self.T * (1 - 1e-10) > jnp.where(self.satisfiable, 1.0, T)
+        return self.T / jnp.where(self.satisfiable, 1.0, T) > 1 + 1e-10
 
     @property
     def is_frozen(self) -> Array:

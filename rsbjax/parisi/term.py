@@ -1,7 +1,7 @@
 """The term through which the disorder enters a free energy, and its expansion about some steps."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -23,8 +23,11 @@ class AbstractLinearised(eqx.Module):
     lacks only `remainder`.
     """
 
-    data: eqx.AbstractVar[Any]
-    """The arrays through which its own parameters and T enter."""
+    if TYPE_CHECKING:  # a field of some, and assembled by others
+
+        @property
+        def data(self) -> Any:
+            """The arrays through which its own parameters and T enter."""
 
     @abstractmethod
     def data_of(self, term: Any, T: Array) -> Any:

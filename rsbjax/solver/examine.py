@@ -220,9 +220,16 @@ def examine(
     slopes = jnp.where(jnp.abs(slopes) < 1e-6 * push, push, slopes)
     beyond = value > landscape.ceiling + varied * slack / 100 + NOISE * magnitude
     return Maximum(
-        *(point + last * rest, jnp.where(finite, value, jnp.nan)),
-        *(response + response_gradient[-1] * rest, magnitude, forces, response_gradient),
-        *(axes * use[:, None], curvatures, slopes, 1.0 - 2.0 * last),
+        point=point + last * rest,
+        value=jnp.where(finite, value, jnp.nan),
+        response=response + response_gradient[-1] * rest,
+        magnitude=magnitude,
+        forces=forces,
+        response_gradient=response_gradient,
+        axes=axes * use[:, None],
+        curvatures=curvatures,
+        slopes=slopes,
+        senses=1.0 - 2.0 * last,
         converged=jnp.array(False),
         runaway=landscape.steps(point, origin).satisfiable & beyond,
     )

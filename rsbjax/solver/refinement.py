@@ -32,10 +32,10 @@ def refined(
     model: AbstractModel, steps: Steps, smooth: Array, objective: Array, resolution: Resolution
 ) -> tuple[Steps, Array]:
     """Up to twice the steps across the stretch `smooth`, and their stretch, if they do better."""
-    start, longer, wanted, (rounds, share) = _doubled(model, steps, smooth)
+    (start, frame), longer, wanted, (rounds, share) = _doubled(model, steps, smooth)
 
     def improve(old: tuple[Steps, Array]) -> tuple[Steps, Array]:
-        found = optimise(model, *start, Search(resolution, NEWTON, rounds), objective, share)
+        found = optimise(model, start, frame, Search(resolution, NEWTON, rounds), objective, share)
         return select(
             found.best.converged & (found.best.value > objective), (found.steps, longer), old
         )

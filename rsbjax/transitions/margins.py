@@ -54,7 +54,7 @@ def _paramagnet(state: State, margin: Margin) -> Margin:
         return margin
     found = state.at_origin()
     stationary = abs(found.lag[0] / found.unit[0]) < 1e-13
-    return margin._replace(value=found.replicon[0], error=_FLOOR) if stationary else margin
+    return margin._replace(value=float(found.replicon[0]), error=_FLOOR) if stationary else margin
 
 
 def at_line(model: AbstractModel, tol: float) -> Margin:

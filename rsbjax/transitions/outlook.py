@@ -76,9 +76,10 @@ def _scan(state: State, path: Path, reach: float, twice: bool, panels: int = 1) 
     best = int(np.argmin([mean(series, end) for end in ends]))
     around = ends[[max(best - 1, 0), min(best + 1, ends.size - 1)]]
     least = minimize_scalar(lambda t: mean(series, t), bounds=around, options={"xatol": 1e-8})
-    fading = found.replicon[-1] > max(found.replicon[-3], 0.75)
-    if least.fun >= found.replicon[0]:
-        return Outlook(found.replicon[0], 0.0, 0.0, float(path(np.zeros(()))[0]), fading)
+    replicon = np.asarray(found.replicon)
+    fading = replicon[-1] > max(replicon[-3], 0.75)
+    if least.fun >= replicon[0]:
+        return Outlook(replicon[0], 0.0, 0.0, float(path(np.zeros(()))[0]), fading)
 
     # F comes from another field than the replicon, so their mismatch measures the errors of both.
     t, _, weights = rule(reach)

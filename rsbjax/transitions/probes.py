@@ -70,7 +70,7 @@ class State:
 
     def replicons(self) -> np.ndarray:
         """The scaled ones at the overlaps."""
-        return Forces(*self._probe(self.u, self.m, self.eta)[0]).replicon
+        return np.asarray(Forces(*self._probe(self.u, self.m, self.eta)[0]).replicon)
 
     def at_origin(self) -> Forces:
         """Those of the state whose only overlap is 0."""
