@@ -133,7 +133,7 @@ def _newton(found: SiteExpansion, point: Array, steps: Steps) -> tuple[Array, Ar
     own = jnp.where(narrow, direct, secant)
     own = jnp.where(depths, jnp.minimum(own, -point), own)
 
-    floor = jnp.where(index > 0, 1e-3, jnp.where(steps.pinned, 0.0, 1e-3 / steps.T))
+    floor = jnp.where(index > 0, 1e-3, jnp.where(steps.pinned, 0.0, 1e-6 / steps.T))
     counted = used & ~(depths & (point >= 0) & (logs < 0))
     size = jnp.abs(jnp.where(counted, jnp.expm1(logs) * wanted / (wanted + floor), 0.0)).max()
     return jnp.where(used & ~solved, own, step), size, jnp.where(solved, logs**2, 0.0).sum()

@@ -30,6 +30,8 @@ from rsbjax.solver.verdict import any_stable, judge, unstable_stretch
 
 # The overlaps and eta converge more slowly than the objective, and need this many steps.
 _ENOUGH = 8
+# Unless the top overlap is within this factor of the closest that the functional resolves.
+_CROWDED = 20
 # A replicon below this at T = 0 is the delta function that a shock puts into chi.
 _SHOCK = -10.0
 
@@ -97,7 +99,8 @@ def _record(
 
     k, scale = steps.count - 1, model.scale(best.value, steps.satisfiable)
     known = extrapolation.free_steps(history).gain_error < 0.8 * goal.tol * scale
-    known &= (k >= _ENOUGH) | (gain < 100 * NOISE * best.magnitude)
+    crowded = ~steps.pinned & (steps.u[0] < _CROWDED * model.room().closest)
+    known &= (k >= _ENOUGH) | (gain < 100 * NOISE * best.magnitude) | crowded
     last = (
         (k >= goal.most - (rung.frame.freezes & ~goal.restricted))
         | (start == Start.NONE)
