@@ -97,7 +97,7 @@ def test_rank_inverse_and_derivative(seed):
 
     values, change = spectrum.eigenvalues, spectrum.eigenvalues * rng.normal(size=8)
     slope = (load(values + 1e-5 * change) - load(values - 1e-5 * change)) / 2e-5
-    assert jax.grad(load)(values) @ change == pytest.approx(slope, rel=1e-7)
+    assert jax.grad(load)(values) @ change == pytest.approx(float(slope), rel=1e-7)
 
 
 def test_rounding_is_no_rank():
@@ -149,6 +149,13 @@ def test_solve_changes_regime_at_the_capacity(kappa):
 
 
 @pytest.mark.slow
+def test_two_continuous_parts_are_both_refined():
+    # Refining the lower one alone converges, but to 3.0443611.
+    found = rsb.capacity(0.8, potential=rsb.Gap())
+    assert abs(found.alpha - 3.0443598) < min(found.error + 1e-7, 1e-6)
+
+
+@pytest.mark.slow
 def test_jamming():
     found = rsb.capacity(-0.5)
     assert abs(found.alpha * found.stabilities.atoms.weights.sum() - 1) < 1e-3
@@ -157,7 +164,7 @@ def test_jamming():
     distances = abs(np.array(fitted) - [0.41269, 0.42311, 1.41574])
     assert (distances < 0.02 * np.array(fitted)).all() and (distances < errors).all()
     f = np.linspace(0, 8, 1601)
-    assert np.trapezoid(found.forces.density(f) * [1 + 0 * f, f], f) == pytest.approx(
+    assert np.trapezoid(np.asarray(found.forces.density(f)) * [1 + 0 * f, f], f) == pytest.approx(
         [1, 1], abs=1e-4
     )
 

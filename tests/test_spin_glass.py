@@ -41,7 +41,9 @@ def test_sk_ground_state_to_nine_digits():
     assert abs(sol.free_energy + 0.7631667265) < 1e-9 and sol.error.free_energy < 1e-9
 
 
-@pytest.mark.parametrize("k, f", enumerate([-0.7978846, -0.7652594, -0.7636080, -0.7633135]))
+@pytest.mark.parametrize(
+    "k, f", [(0, -0.7978846), (1, -0.7652594), (2, -0.7636080), (3, -0.7633135)]
+)
 def test_sk_ladder(k, f):
     sol = rsb.solve(rsb.SK(), rsb.KRSB(k))
     assert abs(sol.free_energy - f) < 5e-8 and not sol.stable and sol.entropy < 0

@@ -10,6 +10,8 @@ from rsbjax.parisi.steps import Steps, make_steps
 
 # A guess of eta just beyond capacity, and of the temperature at which a state freezes there.
 _FIRST_ETA, _FIRST_FROST = 30.0, 0.1
+# A step this much wider than its neighbours, in the fourth root of u, is a plateau.
+_WIDE = 4.0
 
 
 def _with(steps: Steps, u: Array, m: Array, count: Array, eta: Array) -> Steps:
@@ -80,16 +82,43 @@ def smooth_height(
     return 1 / (jnp.exp(-curve(log_u, knots, values, last - first, -0.5)) + steps.T)
 
 
+def _plateau(steps: Steps, first: Array, last: Array) -> tuple[Array, Array]:
+    """Whether a step between two overlaps is far wider than its neighbours there, and which."""
+    widths, cell = jnp.diff(steps.u**0.25), jnp.arange(steps.m.size)
+    widths = jnp.where((cell >= first) & (cell < last), widths, 0.0)
+    padded = jnp.pad(widths, 1)
+    ratios = widths / (jnp.maximum(padded[:-2], padded[2:]) + 1e-300)
+    return (last > first + 1) & (ratios.max() > _WIDE), jnp.argmax(ratios)
+
+
 def resample(steps: Steps, first: Array, last: Array, count: Array) -> Steps:
-    """`count` overlaps, by redividing the stretch from overlap `first` to overlap `last`."""
+    """`count` overlaps, by redividing the stretch from overlap `first` to overlap `last`.
+
+    A plateau within it gets no more, since they would find no weight.
+    """
     index, extra = jnp.arange(steps.u.size), count - steps.count
     inside = first + (index - first) * (last - first) / jnp.maximum(last + extra - first, 1)
+    divided, gap = _plateau(steps, first, last)
+    edge = gap + jnp.round(extra * (gap - first) / jnp.maximum(last - first - 1, 1))
+    new, old = (
+        jnp.array([first, edge, edge + 1, last + extra]),
+        jnp.array([first, gap, gap + 1, last]),
+    )
+    divided &= extra > 0
+    inside = jnp.where(divided, jnp.interp(index.astype(float), new, old.astype(float)), inside)
     source = jnp.where(index < first, index, jnp.where(index > last + extra, index - extra, inside))
     roots = jnp.interp(source, index.astype(float), steps.u**0.25)
     smooth = smooth_height(steps, first, last, _middles(roots))
     cell = index[:-1]
     ceiling, floor = _m_above(steps, first), steps.m[last]
     smooth = jnp.clip(smooth, (floor + steps.m[last - 1]) / 4, (ceiling + steps.m[first]) / 2)
+    # Each side of a plateau stays beyond its height.
+    level = steps.m[gap]
+    sides = (
+        jnp.maximum(smooth, (level + steps.m[gap - 1]) / 2),
+        jnp.minimum(smooth, (level + steps.m[gap + 1]) / 2),
+    )
+    smooth = jnp.where(divided, jnp.select([cell < edge, cell > edge], sides, level), smooth)
     m = jnp.where(
         cell < first, steps.m, jnp.where(cell < last + extra, smooth, steps.m[cell - extra])
     )

@@ -1,7 +1,7 @@
 """The field that gives independent synapses a prescribed x(q): Györgyi's Eq. 8.15a, inverted.
 
-The unknowns are the stiffness and the logarithm of each step's variance. The equations match eta,
-and each gap between overlaps, on a logarithmic scale, where they are nearly linear. They hold also
+The unknowns are the stiffness that is left at q = 0, and the logarithm of each step's variance. The
+equations match eta, and each gap between overlaps, on a logarithmic scale, where they are nearly linear. They hold also
 at overlaps without weight, where the functional does not depend on q-hat.
 
 Below q_min the steps act as one, whose variance is the last of those unknowns. A node within it is
@@ -53,7 +53,7 @@ def _guess(measure: Statistics, steps: Steps) -> Array:
     gaps = jnp.maximum(jnp.where(index == bottom, above, -jnp.diff(q)), _CLOSED * steps.norm)
     middle = delta[:-1] / log1p_over_x(steps.m * gaps / delta[:-1])
     variance = gaps / (delta[:-1] * delta[1:] + steps.m * measure.spacing**2 * middle / 8)
-    stiffness = 1 / delta[-1] + steps.m @ variance - steps.T / measure.variance
+    stiffness = 1 / delta[-1] - steps.T / measure.variance
     depth = jnp.clip((q[bottom] - q[:-1]) / gaps[bottom], _CLOSED, 1.0)
     return jnp.append(stiffness, jnp.log(jnp.where(index > bottom, depth, variance)))
 
@@ -63,9 +63,8 @@ def _medium(point: Array, steps: Steps, exponent: Array) -> Medium:
     depth = jnp.where(index < steps.count, jnp.where(index > bottom, sizes, 0.0), 1.0)
     shares = jnp.diff(lax.cummax(jnp.minimum(depth, 1.0)), append=1.0)
     variance = jnp.where(index < bottom, sizes, sizes[bottom] * shares)
-    return Medium(
-        variance, steps.m, steps.count, point[0], 0 * steps.T, steps.T, steps.norm, exponent
-    )
+    rest = point[0] + steps.m @ variance, 0 * steps.T, steps.T, steps.norm, exponent
+    return Medium(variance, steps.m, steps.count, *rest)
 
 
 def _moments(found: SiteExpansion, steps: Steps) -> Array:
@@ -82,15 +81,17 @@ def _moment_rates(found: SiteExpansion, bottom: Array) -> Array:
     """Their derivatives by the unknowns, as `[moment, unknown]`."""
     descent, weights, unit = found.descent, found.ascent.weights, found.frame.unit
     levels, unknowns = descent.levels, jnp.eye(len(weights))
-    top = unknowns[:, :1] * found.data.mean_s
+    stiffness = jnp.append(1.0, descent.steps.m * descent.steps.variance * unit**2)
+    top = stiffness[:, None] * found.data.mean_s
     changes, shifts = adjoint.tangents(
         descent, found.ascent, top, unknowns[1 + jnp.minimum(jnp.arange(len(weights) - 1), bottom)]
     )
     slopes = jax.vmap(jax.vmap(derivative, (None, 0)))(levels.grid, changes)
     m, w = levels.slope[:, None], weights[:, None]
     squares = jnp.where(w != 0, (shifts * m + 2 * w * slopes) * m, 0.0).sum(2)
-    bend = derivative(Grid(levels.grid.y[0], levels.grid.weight[0]), slopes[0, 0])
-    eta = -shifts[0] @ levels.curvature[0] - unknowns[0] * (weights[0] @ bend)
+    grid = Grid(levels.grid.y[0], levels.grid.weight[0])
+    bend = weights[0] @ derivative(grid, derivative(grid, found.data.mean_s))
+    eta = -shifts[0] @ levels.curvature[0] - stiffness * bend
     return jnp.concatenate([eta[None], squares]) / unit**2
 
 
@@ -116,7 +117,9 @@ def _newton(found: SiteExpansion, point: Array, steps: Steps) -> tuple[Array, Ar
         return jnp.log(_gaps(moments[0], moments[1:], bottom) / (steps.norm * wanted))
 
     # The stiffness that moves a synapse by its own size.
-    reach = jnp.abs(point[0]) + found.frame.unit / jnp.sqrt(steps.norm) + steps.T / steps.norm
+    reach = (
+        jnp.abs(point[0]) + jnp.sqrt(jnp.exp(point[bottom + 1]) / steps.norm) + steps.T / steps.norm
+    )
     units, logs = solved * jnp.where(index > 0, 1.0, reach / 4), equations(moments)
     rates = jnp.where(solved, _moment_rates(found, bottom) * units, 0.0)
     jacobian = jnp.where(solved[:, None], jax.jacfwd(equations)(moments) @ rates, 0.0)

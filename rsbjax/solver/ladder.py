@@ -26,7 +26,7 @@ from rsbjax.solver.rung import Rung, inspect, optimise
 from rsbjax.solver.sensitivity import FreeSteps
 from rsbjax.solver.starts import FEW, propose
 from rsbjax.solver.summary import Summary, summarise
-from rsbjax.solver.verdict import any_stable, judge, unstable_stretch
+from rsbjax.solver.verdict import any_stable, judge, neglected, unstable_stretch
 
 # The overlaps and eta converge more slowly than the objective, and need this many steps.
 _ENOUGH = 8
@@ -118,6 +118,7 @@ def decide(goal: Goal, state: Progress, plan: Plan, survey: Survey) -> Progress:
     verdict, tested = judge(steps, survey, best.replicon), plan.settled & surveyed
     # A distant peak that is positive only within its error is worth a try too.
     incomplete = verdict.incomplete | verdict.optimal & (survey.distant > survey.noise)
+    incomplete |= neglected(state.history, survey) > goal.tol / 2
     incomplete &= tested & (steps.count <= goal.most) & (state.start != Start.NONE)
     # The rungs above a new, distant overlap have a limit of their own.
     known = jnp.where(incomplete, jnp.minimum(state.history.known, 1), state.history.known)

@@ -37,7 +37,9 @@ def refined(
     def improve(old: tuple[Steps, Array]) -> tuple[Steps, Array]:
         found = optimise(model, start, frame, Search(resolution, NEWTON, rounds), objective, share)
         return select(
-            found.best.converged & (found.best.value > objective), (found.steps, longer), old
+            found.best.converged & (found.best.value > objective),
+            (found.steps._replace(norm=steps.norm), longer),
+            old,
         )
 
     return perhaps(wanted, improve, (steps, smooth))

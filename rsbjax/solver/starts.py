@@ -9,7 +9,7 @@ from rsbjax.ansatz import chart, moves
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.progress import Goal, Progress, Start
-from rsbjax.solver.verdict import any_stable, unstable_stretch
+from rsbjax.solver.verdict import any_stable, neglected, unstable_stretch
 
 RUNGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
 
@@ -30,11 +30,22 @@ def _above(state: Progress, goal: Goal) -> Steps:
     (steps, best, frame), found = state.rung, state.survey
     first, last = unstable_stretch(steps, best.replicon)
     weakest = jnp.argmin(jnp.where(jnp.arange(steps.u.size) < steps.count, best.replicon, jnp.inf))
+    lacking, stretch = (
+        state.surveyed & (neglected(state.history, found) > goal.tol / 2),
+        jnp.argmax(found.peak),
+    )
+    # The overlap that is nearest to that peak.
+    high = (
+        found.peak_u[stretch] ** 0.25
+        < (steps.u[stretch - 1] ** 0.25 + steps.u[stretch] ** 0.25) / 2
+    )
+    beside = jnp.clip(stretch - high, 0, steps.count - 1)
+    weakest = jnp.where(lacking, beside, weakest)
     replicon, sides = best.replicon[weakest], weakest + jnp.arange(2)
     upper, lower = jnp.where(found.peak[sides] > 0, found.peak_u[sides], steps.u[weakest])
     most = goal.most - (frame.freezes & ~goal.restricted)
     usual = select(
-        last > first,
+        (last > first) & ~lacking,
         moves.resample(steps, first, last, _rung_after(steps.count - 1, most) + 1),
         moves.split(steps, weakest, upper, lower, jnp.clip(-2 * replicon, 1e-4, 0.6)),
     )

@@ -15,7 +15,7 @@ from rsbjax.solver.extrapolation import History, Limit
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.rung import loose
 from rsbjax.solver.sensitivity import FreeSteps
-from rsbjax.solver.verdict import Verdict, judge, unstable_stretch
+from rsbjax.solver.verdict import Verdict, judge, neglected, unstable_stretch
 
 # An overlap with a small negative replicon moves by less than this times the replicon times u.
 _SPREAD = 20
@@ -51,7 +51,7 @@ def _remainder(state: Progress, goal: Goal, verdict: Verdict, free: Array) -> Li
     tighter = ended & (few | (steps.count <= _EARLY) & (bound < limit.gain_error))
     limit = limit._replace(
         gain=jnp.where(tighter, jnp.minimum(limit.gain, bound), limit.gain),
-        gain_error=jnp.where(tighter, bound, limit.gain_error),
+        gain_error=jnp.where(tighter, bound, limit.gain_error) + neglected(state.history, found),
         shift_error=jnp.where(
             ended & few, jnp.minimum(limit.shift_error, local), limit.shift_error
         ),

@@ -7,12 +7,15 @@ from jax import Array
 
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.codes import Continuous
+from rsbjax.solver.extrapolation import History
 from rsbjax.solver.optimality import Survey
 
 # A bend at q_min below this is no plateau. All of kappa = 0 at high T lies on that borderline.
 _LEAST_BEND = 1e-3
 # A replicon below this stands for minus infinity.
 _KINK = -1e20
+# A peak of G this many times the last gain belongs to another part of x(q).
+_OUTLIER = 300
 
 STEP_ERROR = 7.0
 """That bend's error over the replicon that finite steps leave at q_min; up to 3.7 was seen."""
@@ -45,6 +48,16 @@ def unstable_stretch(steps: Steps, replicon: Array) -> tuple[Array, Array]:
     index = jnp.arange(replicon.size)
     unstable = (replicon < 0) & (index < steps.count)
     return jnp.argmax(unstable), jnp.where(unstable, index, 0).max()
+
+
+def neglected(history: History, survey: Survey) -> Array:
+    """What more steps would gain in a place that the last ones did not refine, roughly.
+
+    Steps do not cross a plateau, so one continuous part can converge while another has too few.
+    That shows as a peak of G far above the last gain.
+    """
+    excess = survey.peak.max() - survey.noise - _OUTLIER * jnp.abs(jnp.diff(history.objective)[-1])
+    return jnp.where((history.steps[-1] > 0) & (excess > 0), excess / 10, 0.0)
 
 
 def judge(steps: Steps, survey: Survey, coarse_replicon: Array) -> Verdict:
