@@ -8,6 +8,15 @@ import pytest
 
 # Each worker takes one of two groups of files, which share their compiled programs.
 SOLVER = {"solve", "observables", "derivatives", "high_temperature", "files", "cli", "transitions"}
+SOLVER |= {"spin_glass"}
+
+# The options with which the solver's stages compile, for every other program of the tests too.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_cpu_use_fusion_emitters=false --xla_llvm_disable_expensive_passes=true "
+        "--xla_backend_optimization_level=1",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -150,7 +150,7 @@ def test_solve_changes_regime_at_the_capacity(kappa):
 
 @pytest.mark.slow
 def test_two_continuous_parts_are_both_refined():
-    # Refining the lower one alone converges, but to 3.0443611.
+    # Refining the lower one alone converges to 3.0443611; steps in both bound the load lower.
     found = rsb.capacity(0.8, potential=rsb.Gap())
     assert abs(found.alpha - 3.0443598) < min(found.error + 1e-7, 1e-6)
 

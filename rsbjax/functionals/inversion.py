@@ -1,8 +1,8 @@
 """The field that gives independent synapses a prescribed x(q): Györgyi's Eq. 8.15a, inverted.
 
 The unknowns are the stiffness that is left at q = 0, and the logarithm of each step's variance. The
-equations match eta, and each gap between overlaps, on a logarithmic scale, where they are nearly linear. They hold also
-at overlaps without weight, where the functional does not depend on q-hat.
+equations match eta, and each gap between overlaps, on a logarithmic scale, where they are nearly
+linear. They hold also at overlaps without weight, where the functional does not depend on q-hat.
 
 Below q_min the steps act as one, whose variance is the last of those unknowns. A node within it is
 placed by its depth, a share of that variance. A measure with a mean allows no overlap below its
