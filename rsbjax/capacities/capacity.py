@@ -56,7 +56,7 @@ def _spherical(model: Perceptron, ansatz: AbstractStaircase, tol: float) -> Capa
 
 
 def _correlated(model: Perceptron, spectrum: Spectrum) -> Capacity:
-    allowed, hidden = model.allowed(), spectrum.rank < spectrum.weights.sum()
+    allowed, hidden = model.allowed(), (spectrum.eigenvalues == 0) @ spectrum.weights > 0
     endless = hidden & allowed.surround_origin()
     margin = (allowed.points.size == 1) & allowed.pieces[-1] & (allowed.points[0] >= 0)
     if is_concrete((margin, endless)) and not (margin | endless):

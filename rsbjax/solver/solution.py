@@ -1,7 +1,6 @@
 """What `solve` returns."""
 
 import math
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from rsbjax._autodiff import without_derivative
 from rsbjax._checks import enforce, everywhere, require_float64
 from rsbjax._files import Place
 from rsbjax._jax import frozen, is_concrete
+from rsbjax._memory import remembered
 from rsbjax._staged import stage
 from rsbjax.functionals.abstract import AbstractFunctional
 from rsbjax.models.abstract import AbstractModel, Observables
@@ -39,9 +39,6 @@ Value = TypeVar("Value")
 # At T = 0 a scaled replicon smaller than this has no sign.
 _MARGINAL = 1e-5
 
-# What each living solution has computed. As attributes, these would become part of the pytree.
-_MEMORY: dict[int, dict[str, Any]] = {}
-
 
 @stage(heavy=True)
 def _functional(
@@ -58,18 +55,6 @@ def _thawed(steps: Steps, smooth: Array) -> tuple[Steps, Array]:
 @stage(heavy=False)
 def _parisi(functional: AbstractFunctional, steps: Steps) -> tuple[ParisiTerm, Steps] | None:
     return functional.parisi(steps.thawed())
-
-
-def remembered(owner: Any, name: str, compute: Callable[[], Value]) -> Value:
-    """A result that takes the PDEs to compute, kept while `owner` lives unless it is traced."""
-    if name in _MEMORY.get(id(owner), ()):
-        return _MEMORY[id(owner)][name]
-    found = compute()
-    if is_concrete((found, owner)):
-        if id(owner) not in _MEMORY:
-            weakref.finalize(owner, _MEMORY.pop, id(owner), None)
-        _MEMORY.setdefault(id(owner), {})[name] = found
-    return found
 
 
 def with_error(value: float, error: float) -> str:
@@ -208,7 +193,7 @@ class Solution(eqx.Module):
         enforce(checks)
         found = stability.conjugates(self._functional(), self._finest()[0], self._resolved(q))
         unresolved = jnp.where(q == 1, jnp.inf, jnp.nan)
-        found = jnp.where(q > self._resolved(q), unresolved, found)
+        found = jnp.where((q > self._resolved(q)) & ~self._finest()[0].pinned, unresolved, found)
         valid = everywhere(checks) & self.converged
         return without_derivative(jnp.where(valid, found, jnp.nan), (self.model, q))
 
