@@ -96,7 +96,8 @@ def test_rank_inverse_and_derivative(seed):
         return rsb.capacity(0.7, spectrum=rsb.Spectrum(values)).alpha
 
     values, change = spectrum.eigenvalues, spectrum.eigenvalues * rng.normal(size=8)
-    slope = (load(values + 1e-5 * change) - load(values - 1e-5 * change)) / 2e-5
+    near, far = (load(values + h * change) - load(values - h * change) for h in (3e-4, 6e-4))
+    slope = (8 * near - far) / 36e-4
     assert jax.grad(load)(values) @ change == pytest.approx(float(slope), rel=1e-7)
 
 

@@ -125,5 +125,5 @@ def triples(
     sentence = "q1 must not exceed q2 or q3, but is {}."
     return stacked, [
         *checks,
-        Check((stacked[0] <= stacked[1:]).all(0), sentence, stacked[0] * norm),
+        Check(~(stacked[0] > stacked[1:]).any(0), sentence, stacked[0] * norm),
     ]
