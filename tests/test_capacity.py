@@ -165,9 +165,9 @@ def test_jamming():
     distances = abs(np.array(fitted) - [0.41269, 0.42311, 1.41574])
     assert (distances < 0.02 * np.array(fitted)).all() and (distances < errors).all()
     f = np.linspace(0, 8, 1601)
-    assert np.trapezoid(np.asarray(found.forces.density(f)) * [1 + 0 * f, f], f) == pytest.approx(
-        [1, 1], abs=1e-4
-    )
+    density = np.asarray(found.forces.density(f))
+    assert np.trapezoid(density * [1 + 0 * f, f], f) == pytest.approx([1, 1], abs=1e-4)
+    assert density[0] < density[1]
 
 
 def correlated(alpha, kappa, T, spectrum, b=0):

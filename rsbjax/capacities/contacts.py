@@ -27,7 +27,8 @@ class _Forces(AbstractDistribution):
 
     def density(self, y: Array) -> Array:
         walls = self.field.breakpoints[:, None, None]
-        sources = walls + np.array([-1, 1])[:, None] * jnp.maximum(y * self.unit, 1e-14)
+        # Any closer to a wall, rounding would make a contact of its allowed side too.
+        sources = walls + np.array([-1, 1])[:, None] * jnp.maximum(y, 1e-6) * self.unit
         z, density = (a.reshape(sources.shape) for a in self.field.sample(sources.ravel()))
         return jnp.where((z == walls) & (y >= 0), density, 0.0).sum((0, 1)) * self.unit / self.share
 
