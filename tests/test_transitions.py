@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 import rsbjax as rsb
 from rsbjax import HighTemperaturePerceptron as Hot
 from rsbjax.cli import main
+from rsbjax.functionals.abstract import Forces
 from rsbjax.plot.regions import PIXELS, painted
 from rsbjax.transitions.margins import Margin
 from rsbjax.transitions.probes import State
@@ -114,7 +115,7 @@ def test_the_onset_against_narrow_trial_steps(kappa):
     found, bends = state.landau(top=True), []
     for width in 0.01, 0.02:
         u = state.u * (1 - width * np.array([1, 0.5, 0]))
-        far, middle, near = state._probe(u, np.full(2, found.x), u[0])[0][1]
+        far, middle, near = Forces(*state._probe(u, np.full(2, found.x), u[0])[0]).replicon
         assert abs(far - near) < 30 * width**2
         bends.append(4 * (far - 2 * middle + near) / width**2)
     assert 2 * bends[0] - bends[1] == pytest.approx(found.bend, rel=0.02)
