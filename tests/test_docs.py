@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from helpers import assert_covers
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,7 +22,16 @@ def run(page):
 def test_usage():
     names = run("docs/usage.md")
     assert 0.117 < names["fit"].free_energy < 0.1175885704
-    assert names["batch"].converged.all()
+    own = names["rsb"].solve(names["cold"], names["PowerLaw"]())
+    assert names["fit"].free_energy - 1e-6 < own.free_energy < 0.1175885704
+
+    batch = names["batch"]
+    assert batch.converged.all() and (batch.phase == "RS").tolist() == [True, False]
+    assert_covers(batch[0], "entropy", -0.8558205967)
+    assert_covers(batch[1], "free_energy", 0.1175885704, 1e-9)
+    assert "0.1175886" in str(batch[1])
+    with pytest.raises(ValueError, match="index it"):
+        batch.to_dict()
 
 
 @pytest.mark.slow

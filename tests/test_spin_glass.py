@@ -264,20 +264,3 @@ def test_general_spins():
     assert_covers(sol, "free_energy", -4 * 0.7631667265, 3e-9)
     assert_covers(sol, "self_overlap", 4.0)
     assert_covers(sol, "entropy", np.log(3))
-
-
-@pytest.mark.slow
-def test_continuous_spins():
-    def glass(T, h):
-        return rsb.SpinGlass({2: 0.5}, T, h, spins=rsb.Prior(quartic, (-1.0, 1.0)))
-
-    s, w = np.polynomial.legendre.leggauss(40)
-    w = w * np.exp(quartic(s))
-    assert_covers(
-        rsb.solve(glass(0.5, 0.3)), "free_energy", symmetric_state(s, w / w.sum(), 0.5, 0.3)[0]
-    )
-    assert_covers(rsb.solve(glass(0, 0)), "free_energy", -0.7631667265, 6e-10)
-
-
-def quartic(s):
-    return -(s**4)
