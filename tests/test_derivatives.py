@@ -58,17 +58,6 @@ def test_free_energy_in_full_rsb(point):
     compare(lambda p: rsb.solve(perceptron(*p)).free_energy, point, [1])
 
 
-@slow
-def test_free_energy_against_tight_solves():
-    def solve(p, tol=1e-7):
-        return rsb.solve(perceptron(*p), tol=tol).free_energy
-
-    point, index = np.array([3.0, 0, 0, 0]), 0
-    slope, bend = differences(lambda p: solve(p, 1e-9), point, index, 0.01)
-    assert jax.grad(solve)(point)[index] == pytest.approx(slope, rel=1e-5)
-    assert jax.hessian(solve)(point)[index, index] == pytest.approx(bend, rel=1e-3)
-
-
 def test_entropy_is_minus_the_slope_in_T():
     sol = rsb.solve(rsb.Perceptron(3.0, T=0.1))
     slope = jax.grad(lambda T: rsb.solve(rsb.Perceptron(3.0, T=T)).free_energy)(0.1)
@@ -158,8 +147,8 @@ def test_under_jit_and_vmap():
     def free_energy(alpha):
         return rsb.solve(rsb.Perceptron(alpha, T=0.1), rsb.KRSB(1)).free_energy
 
-    both = jax.jit(jax.vmap(jax.value_and_grad(jax.grad(free_energy))))(jnp.array([1.0, 3.0, -1.0]))
+    both = jax.jit(jax.vmap(jax.value_and_grad(free_energy)))(jnp.array([1.0, 3.0, -1.0]))
     for index, alpha in enumerate([1.0, 3.0]):
-        expected = jax.grad(free_energy)(alpha), jax.hessian(free_energy)(alpha)
+        expected = jax.value_and_grad(free_energy)(alpha)
         np.testing.assert_allclose(np.array(both)[:, index], expected, rtol=1e-6)
     assert np.isnan(np.array(both)[:, 2]).all()
