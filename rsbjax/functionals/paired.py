@@ -7,13 +7,14 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from rsbjax.functionals.abstract import AbstractFunctional, AbstractLocal, Forces
+from rsbjax.functionals.abstract import AbstractFunctional, Forces
+from rsbjax.functionals.loaded import AbstractLoadedLocal
 from rsbjax.parisi.distribution import AbstractDistribution, Rescaled
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import ParisiExpansion, ParisiTerm
 
 
-class AbstractPairedLocal(AbstractLocal):
+class AbstractPairedLocal(AbstractLoadedLocal):
     """Györgyi's Eqs. 8.15 and 8.30."""
 
     term: ParisiExpansion

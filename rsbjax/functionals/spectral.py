@@ -151,13 +151,6 @@ class _Local(AbstractPairedLocal):
         own = self.term_inputs(data[0], strength, steps)
         return own, data[2], _entropic(data[1], steps, self.near)
 
-    def linear(self, inputs: tuple) -> Array:
-        own, load, entropic = inputs
-        return jnp.append(entropic, load * self.term.linear(own))
-
-    def remainder(self, jacobian: tuple) -> Array:
-        return self.load * self.term.remainder(jacobian[0])
-
     def variances(self) -> Array:
         return self.site.variances
 

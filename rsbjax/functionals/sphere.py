@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from rsbjax.functionals.abstract import AbstractFunctional, AbstractLocal, Forces
+from rsbjax.functionals.loaded import AbstractLoadedLocal
 from rsbjax.parisi.distribution import AbstractDistribution
 from rsbjax.parisi.steps import Steps
-from rsbjax.parisi.term import AbstractExpansion, AbstractTerm, ParisiTerm
+from rsbjax.parisi.term import AbstractTerm, ParisiTerm
 
 
 def _entropic(steps: Steps) -> Array:
@@ -16,12 +17,8 @@ def _entropic(steps: Steps) -> Array:
     return -jnp.stack([steps.inverse_delta(), steps.T * logarithm]) / 2
 
 
-class SphereLocal(AbstractLocal):
+class SphereLocal(AbstractLoadedLocal):
     """The expansion of `OnSphere`."""
-
-    term: AbstractExpansion
-    load: Array
-    steps: Steps
 
     @property
     def data(self) -> tuple[Any, Array]:
@@ -32,13 +29,6 @@ class SphereLocal(AbstractLocal):
 
     def inputs(self, data: tuple[Any, Array], strength: Array, steps: Steps) -> tuple:
         return self.term.inputs(data[0], strength, steps), data[1], _entropic(steps)
-
-    def linear(self, inputs: tuple) -> Array:
-        own, load, entropic = inputs
-        return jnp.append(entropic, load * self.term.linear(own))
-
-    def remainder(self, jacobian: tuple) -> Array:
-        return self.load * self.term.remainder(jacobian[0])
 
     def defect(self) -> Array:
         return self.term.defect()
