@@ -12,7 +12,7 @@ from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.term import AbstractTerm, ParisiTerm
 
 
-def _entropic(steps: Steps) -> Array:
+def entropic(steps: Steps) -> Array:
     logarithm = jnp.log(jnp.where(steps.pinned, 1.0, steps.u[0]))
     return -jnp.stack([steps.inverse_delta(), steps.T * logarithm]) / 2
 
@@ -28,7 +28,7 @@ class SphereLocal(AbstractLoadedLocal):
         return self.term.data_of(term.term, T), term.load
 
     def inputs(self, data: tuple[Any, Array], strength: Array, steps: Steps) -> tuple:
-        return self.term.inputs(data[0], strength, steps), data[1], _entropic(steps)
+        return self.term.inputs(data[0], strength, steps), data[1], entropic(steps)
 
     def forces(self) -> Forces:
         (slopes, curvatures), unit = self.term.squares(), self.steps.delta**-2
@@ -60,7 +60,7 @@ class OnSphere(AbstractFunctional):
     load: Array
 
     def value(self, steps: Steps) -> Array:
-        return _entropic(steps).sum() + self.load * self.term.value(steps)
+        return entropic(steps).sum() + self.load * self.term.value(steps)
 
     def expand(self, steps: Steps, order: int) -> AbstractLocal:
         return SphereLocal(self.term.expand(steps, order), self.load, steps)

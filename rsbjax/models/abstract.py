@@ -10,6 +10,7 @@ from jax import Array
 from rsbjax._checks import Check, require_float64, with_array_leaves
 from rsbjax._jax import is_concrete
 from rsbjax.functionals.abstract import AbstractFunctional
+from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.room import Room
 from rsbjax.parisi.steps import Steps
@@ -76,6 +77,10 @@ class AbstractModel(eqx.Module):
     def packed(self) -> "AbstractModel":
         """The same model, in a form whose compiled solver serves more models."""
         return self
+
+    def plain_term(self, satisfiable: Array) -> tuple[Boundary, Array] | None:
+        """Its boundary function and load, if it is on the sphere and that has no smooth bend."""
+        return None
 
     def overload(self) -> Array:
         """Positive where the RS state is unsatisfiable at T = 0, and zero at its capacity."""

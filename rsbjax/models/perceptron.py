@@ -213,6 +213,10 @@ class Perceptron(AbstractPerceptron):
         term = ParisiTerm(self._boundary(satisfiable), resolution)
         return self._measure().storing(term, self.alpha, jnp.where(satisfiable, 1.0, self.T))
 
+    def plain_term(self, satisfiable: Array) -> tuple[Boundary, Array] | None:
+        plain = self._on_sphere and not self.potential.smooth_bend
+        return (self._boundary(satisfiable), self.alpha) if plain else None
+
     def admits(self, satisfiable: Array) -> list[Check]:
         _, allowed, in_part = self.potential.floor(self.kappa)
         sentence = (

@@ -1,6 +1,6 @@
 """A function of one point, run on a chunk of points that is shared among this process's devices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,7 +10,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from rsbjax._checks import whole
-from rsbjax._loops import cores
+from rsbjax._loops import cores, threads
 from rsbjax._staged import stage
 
 MAX_CHUNK = 16_384
@@ -63,6 +63,23 @@ class Chunks(NamedTuple):
     def smaller(self) -> "Chunks":
         """Those for the few points that need more resolution, and so more memory."""
         return self._replace(each=max(self.each // 4, 1))
+
+    def larger(self) -> "Chunks":
+        """Those for work so light that the host's share would count."""
+        return self._replace(each=16 * self.each) if self.in_turn else self
+
+    def map(
+        self, function: Callable, shared: tuple, own: Callable, points: np.ndarray, heavy: bool
+    ) -> Iterator[tuple[np.ndarray, Any]]:
+        """Chunks of `points` in order, each with the results of `run` for `own(points)`."""
+
+        def job(some: np.ndarray) -> tuple[np.ndarray, Any]:
+            found = self.run(function, shared, (own(np.resize(some, self.size)),), heavy)
+            return some, _each(lambda a: a[: some.size], found)
+
+        with threads(self.threads) as executor:
+            starts = range(0, points.size, self.size)
+            yield from executor.map(job, (points[start : start + self.size] for start in starts))
 
     def run(self, function: Callable, shared: tuple, own: tuple, heavy: bool) -> Any:
         """`function(*shared, *own)` for each point along the first axis of `own`, in NumPy."""

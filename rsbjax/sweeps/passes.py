@@ -8,6 +8,7 @@ import numpy as np
 from rsbjax.ansatz.abstract import AbstractAnsatz
 from rsbjax.ansatz.staircase import AbstractStaircase
 from rsbjax.parisi.grid import Resolution
+from rsbjax.solver import symmetric
 from rsbjax.solver.codes import Continuous, Outcome
 from rsbjax.solver.maximise import Search
 from rsbjax.solver.settings import Settings, passes, shape
@@ -15,6 +16,7 @@ from rsbjax.solver.solve import solve, task
 from rsbjax.sweeps.chunks import Chunks
 from rsbjax.sweeps.climbs import climbs
 from rsbjax.sweeps.grid import Grid
+from rsbjax.sweeps.screening import screened
 from rsbjax.sweeps.table import PHASE, RESULT, Rows, filled
 
 Results = Iterator[tuple[np.ndarray, np.ndarray] | None]
@@ -46,6 +48,9 @@ def results(
     if not isinstance(ansatz, AbstractStaircase):
         yield from _one_by_one(grid, points, ansatz, settings, opf)
         return
+    if symmetric.applies(grid.model):
+        tol = jax.device_put(np.asarray(settings.tol))
+        points = yield from screened(grid.models, points, tol, chunks, opf)
     search = Search(Resolution(), jax.device_put(np.asarray(settings.max_steps)))
     shapes = passes(settings.tol, ansatz.k)
     for size in shapes:
