@@ -160,6 +160,8 @@ def invert(
     site: AbstractSite, measure: Statistics, steps: Steps, exponent: Array, resolution: Resolution
 ) -> tuple[SiteExpansion, Medium, Array]:
     """The solved PDEs, their medium, and whether the overlaps could be matched."""
+    # The tangents of the PDEs need every step's Green function.
+    resolution = resolution._replace(lean=False)
 
     @jax.jit
     def solved(point: Array) -> SiteExpansion:

@@ -37,8 +37,12 @@ def ascend(descent: Descent, order: int = 1) -> Ascent:
         return above[0], above
 
     origin = 1.0 * (jnp.arange(y.shape[1]) == jnp.argmin(jnp.abs(y[count])))
-    above = scan_first(count, body, origin, descent.greens, up=True)[1]
     node = jnp.arange(y.shape[0])[:, None]
+    if descent.last is None:
+        above = scan_first(count, body, origin, descent.greens, up=True)[1]
+    else:
+        above = scan_first(count - 1, body, descent.last[0], descent.greens, up=True)[1]
+        above = jnp.where(node[1:, None] == count, descent.last, above)
     weights = jnp.where(node < count, jnp.pad(above[:, 0], ((0, 1), (0, 0))), 0.0)
     return Ascent(jnp.where(node == count, origin, weights), above[:, 1:])
 

@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from rsbjax._exp import exp_of_constant
 from rsbjax._interpolate import broken_line
+from rsbjax._jax import take
 from rsbjax.parisi.grid import Grid
 
 TIE = 2e-7
@@ -33,6 +34,12 @@ class Features(NamedTuple):
     slope: Array
     """The field's slope along the characteristic; unused for a shock."""
     shock: Array
+    rifts: Array
+    """The indices of those that may part two peaks of an integrand: all, or one of each pair."""
+
+    @property
+    def dividers(self) -> Array:
+        return take(self.position, self.rifts)
 
 
 class Table(NamedTuple):
@@ -77,9 +84,10 @@ def advance(
     z, h = table.grid
     drift, m, sigma = m * variance, jnp.maximum(m, 1e-8), jnp.sqrt(jnp.maximum(variance, 1e-44))
     safe_drift = jnp.maximum(drift, 1e-30)
-    tied, gap = jax.vmap(_tie, (None, 0, 0, None, None))(
-        table, features.position, guess, m, safe_drift
+    ties = jax.vmap(_tie, (None, 0, 0, None, None))(
+        table, features.dividers, take(guess, features.rifts), m, safe_drift
     )
+    tied, gap = (jnp.repeat(a, guess.size // a.size) for a in ties)
     inside = (features.position > z[0]) & (features.position < z[-1])
     resolved = gap > 2 * broken_line(features.position, z, h)
     tracked = features.shock & inside & resolved & (drift > 0) & jnp.isfinite(tied)
@@ -121,7 +129,8 @@ def initial(table: Table, points: Array, smooth_bend: bool, eta: Array) -> tuple
     """The features of a boundary function, and a guess of where its shocks are after a drift `eta`.
 
     Each breakpoint gives one for either side. `smooth_bend` adds the point of strongest curvature
-    between them, where a smooth function grows a shock or a corner of its own.
+    between them, where a smooth function grows a shock or a corner of its own. Without it, only
+    the higher side of a breakpoint can have a shock.
     """
     sides = jnp.tile(jnp.array([-1.0, 1.0]), points.size)
     found = jax.vmap(_edge, (None, 0, 0, None))(table, jnp.repeat(points, 2), sides, eta)
@@ -135,4 +144,6 @@ def initial(table: Table, points: Array, smooth_bend: bool, eta: Array) -> tuple
         bend = (z[i], table.slope[i], concave, z[i] + eta * table.slope[i])
         found = jax.tree.map(jnp.append, found, bend)
     position, slope, shock, guess = found
-    return Features(position, jnp.zeros_like(position), slope, shock), guess
+    every = jnp.arange(shock.size)
+    rifts = every if smooth_bend else every[::2] + (shock[1::2] & ~shock[::2])
+    return Features(position, jnp.zeros_like(position), slope, shock, rifts), guess

@@ -50,8 +50,11 @@ class Resolution(NamedTuple):
     """How far the grid extends beyond the origin and the boundary function's breakpoints."""
     sharp: bool = False
     """Whether the top grid at T = 0 closes in on the corners, for second derivatives."""
-    lean: float | None = None
-    """The share of the points that will do where the `LEAN` layout applies, if it is to be used."""
+    lean: bool = False
+    """Whether only the objective, its derivatives and the forces are wanted, and no field at q = 0.
+
+    Then the `LEAN` layout is used where it applies.
+    """
 
     def finer(self) -> "Resolution":
         """A discretisation that shares no node with this one, for checking it."""

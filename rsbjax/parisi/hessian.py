@@ -1,7 +1,5 @@
 """Second derivatives of f(0, 0) by the steps: one pass of the linearised PPDE."""
 
-from functools import partial
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -47,9 +45,12 @@ def _packed_hessian(
     def rows(values: Array, chunk: Array) -> Array:
         return lax.dynamic_slice_in_dim(values, _CHUNK * chunk, _CHUNK)
 
-    def add(change: Array, weights: Array, chunk: Array, total: Array) -> Array:
-        more = rows(total, chunk) + jnp.inner(weights * rows(change, chunk), change)
+    def add(change: Array, columns: Array, chunk: Array, total: Array) -> Array:
+        more = rows(total, chunk) + (change @ columns).T
         return lax.dynamic_update_slice_in_dim(total, more, _CHUNK * chunk, 0)
+
+    def at_top(chunk: Array, total: Array) -> Array:
+        return add(top.T, (-m[0] * weights[0] * rows(top.T, chunk)).T, chunk, total)
 
     def body(carry: tuple[Array, Array], scanned: tuple) -> tuple[tuple[Array, Array], Array]:
         green, rates, own, mixing, spread = scanned
@@ -59,16 +60,15 @@ def _packed_hessian(
             (change, total), moves = carry, rows(own.T, chunk)
             # In columns, which is the form that XLA multiplies fastest.
             old = jnp.pad(rows(change, chunk).T, ((GHOSTS, GHOSTS), (0, 0)), mode="edge")
-            new = (scale[:, None] * (matrix @ (green.tilt[:, None] * old))).T
-            new += moves[:, :1] * rates[0] + moves[:, 1:] * rates[1]
-            change = lax.dynamic_update_slice_in_dim(change, new, _CHUNK * chunk, 0)
-            return change, add(change, spread, chunk, total)
+            new = scale[:, None] * (matrix @ (green.tilt[:, None] * old))
+            new += rates[0, :, None] * moves[:, 0] + rates[1, :, None] * moves[:, 1]
+            change = lax.dynamic_update_slice_in_dim(change, new.T, _CHUNK * chunk, 0)
+            return change, add(change, spread[:, None] * new, chunk, total)
 
         carry = lax.fori_loop(0, chunks, advance, carry)
-        return carry, jnp.inner(mixing, carry[0])
+        return carry, jnp.inner(carry[0], mixing).T
 
     scanned, inner = (descent.greens, descent.rates, own, mixing, spread), descent.steps.count - 1
-    at_top = partial(add, top.T, -m[0] * weights[0])
     total = lax.fori_loop(0, chunks, at_top, jnp.zeros(top.shape[1:] * 2))
     (_, total), mixed = scan_first(inner, body, (top.T, total), scanned, up=False)
     mixed = jnp.where(jnp.arange(len(mixed))[:, None, None] < inner, mixed, 0.0)

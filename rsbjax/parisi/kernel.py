@@ -13,7 +13,7 @@ from rsbjax.parisi.grid import GHOSTS, Grid, differences, stencils
 from rsbjax.parisi.quadrature import find_peaks, grid_logs, grid_terms, highest_term, make_rule
 
 
-def _hermite(order: int, square: Array) -> Array:
+def hermite(order: int, square: Array) -> Array:
     """variance^order times the Gaussian's derivative of that order by it, over the Gaussian."""
     return (square - 1) / 2 if order == 1 else (square * (square - 6) + 3) / 4
 
@@ -54,7 +54,7 @@ class Kernel(NamedTuple):
         terms = grid_terms(self.lower, self.upper, self.z, self.logs, self.y, self.variance)
         dense = exp_of_constant(terms - self.top[:, None])
         if order:
-            dense *= _hermite(order, (self.z - self.y[:, None]) ** 2 * (1 / self.variance))
+            dense *= hermite(order, (self.z - self.y[:, None]) ** 2 * (1 / self.variance))
         rows = lax.broadcasted_iota(self.first.dtype, self.first.shape, 1)
         return lax.scatter_add(
             *(dense, jnp.stack([rows, self.first], axis=-1), self.bands[order]),
@@ -77,7 +77,7 @@ def make_kernel(
 ) -> Kernel:
     """The kernel from `grid`, where `action` is tabulated, to the points `y`; a constant."""
     pull = variance * differences(grid.y, action)[0]
-    peaks = find_peaks(grid.y, pull, features.position, y, variance)
+    peaks = find_peaks(grid.y, pull, features.dividers, y, variance)
     local = stencils(grid.y, peaks.cell)
     known = take(action, local.members)
     level = known[..., GHOSTS]
@@ -89,7 +89,7 @@ def make_kernel(
     logs = grid_logs(grid, action, variance)
     top = highest_term(peak_logs.max((0, 1)), grid.y, logs, y, variance)
     on_peaks = exp_of_constant(peak_logs - top)
-    masses = on_peaks, *(on_peaks * _hermite(order, rule.offset**2) for order in (1, 2))
+    masses = on_peaks, *(on_peaks * hermite(order, rule.offset**2) for order in (1, 2))
     bands = tuple(local.spread(mass, points) for mass in masses)
     first, ones = local.members[..., 0], jnp.ones_like(y)
     kernel = Kernel(grid.y, logs, y, variance, rule.lower, rule.upper, first, bands, top, ones)

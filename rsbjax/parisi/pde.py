@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from rsbjax._jax import scan_first, when
+from rsbjax._jax import scan_first, take, when
 from rsbjax.parisi.boundary import Boundary
 from rsbjax.parisi.cumulants import Cumulants, top_field
 from rsbjax.parisi.features import Features
@@ -31,11 +31,14 @@ from rsbjax.parisi.level import (
     schedule,
     widened,
 )
+from rsbjax.parisi.origin import at_origin
 from rsbjax.parisi.steps import Steps
 from rsbjax.parisi.top import Tabulated, tabulate, top_cumulants
 
 # Second derivatives jump at a corner, so they are as accurate as its cell is short.
 _SHARP = 2e-9
+# Of the points. With much less, the thin steps between probes of G become unstable.
+_LEAN_SHARE = 7 / 8
 
 
 class Top(NamedTuple):
@@ -71,8 +74,8 @@ def start_from(boundary: Boundary, steps: Steps, resolution: Resolution) -> tupl
     """Take the step from the boundary function to the top overlap."""
     table, dividers, first = tabulate(boundary, steps.eta, steps.T, resolution)
     size, span = resolution.points * first.position.size, boundary.span(resolution.reach)
-    lean = None if boundary.smooth_bend else resolution.lean
-    size, layout = (round(size * lean), LEAN) if lean else (size, EVEN)
+    lean = resolution.lean and not boundary.smooth_bend
+    size, layout = (round(size * _LEAN_SHARE), LEAN) if lean else (size, EVEN)
     width = jnp.where(resolution.sharp & steps.pinned & ~first.shock, _SHARP, first.width)
     grid = make_grid(size, span, first.position, width, *schedule(steps)[1], layout=layout)
     found = top_cumulants(boundary, table, dividers, grid.y, steps.eta, steps.T, resolution.nodes)
@@ -82,7 +85,7 @@ def start_from(boundary: Boundary, steps: Steps, resolution: Resolution) -> tupl
     return start._replace(layout=layout), Tabulated(table, dividers)
 
 
-def _at_origin(level: Level) -> Array:
+def _value(level: Level) -> Array:
     return level.f[jnp.argmin(jnp.abs(level.grid.y))]
 
 
@@ -116,7 +119,7 @@ def integrate_from(start: Start, f: Array, steps: Steps, nodes: int) -> tuple[Ar
 
     level = level._replace(f=f)
     bottom, below = lax.scan(body, level, start.schedule(steps))
-    return _at_origin(bottom), _stacked(level._replace(curvature=top.cumulants.curvature), below)
+    return _value(bottom), _stacked(level._replace(curvature=top.cumulants.curvature), below)
 
 
 class Descent(NamedTuple):
@@ -132,14 +135,16 @@ class Descent(NamedTuple):
     """The derivatives of f below each step by its m and its variance: `[step, 2, point]`."""
     bends: Array | None
     """The second derivatives: twice by m, once by each, and twice by the variance."""
+    last: Array | None
+    """If the resolution is lean, `Origin.weights`, in place of the last of `greens`."""
 
 
-def descend(start: Start, steps: Steps, nodes: int, order: int = 1) -> Descent:
+def descend(start: Start, steps: Steps, resolution: Resolution, order: int = 1) -> Descent:
     """Solve the PPDE, and differentiate each step by its own m and variance, up to this order.
 
     Unlike `integrate`, it spends no time on unused steps, and leaves the chain rule to the caller.
     """
-    top, level = start.top, start.level
+    top, level, scanned, nodes = start.top, start.level, start.schedule(steps), resolution.nodes
 
     def body(level: Level, step: Step) -> tuple[Level, tuple]:
         below, green = prepare(level, step, nodes, start.layout)
@@ -147,5 +152,19 @@ def descend(start: Start, steps: Steps, nodes: int, order: int = 1) -> Descent:
         below, green = below._replace(f=f), green._replace(kernel=green.kernel.truncated(order))
         return below, (below, green, rates, bends if order > 1 else None)
 
-    bottom, (below, *rest) = scan_first(steps.count, body, level, start.schedule(steps), up=False)
-    return Descent(_at_origin(bottom), steps, top, _stacked(level, below), *rest)
+    count = steps.count - resolution.lean
+    bottom, (below, greens, rates, bends) = scan_first(count, body, level, scanned, up=False)
+    if not resolution.lean:
+        levels = _stacked(level, below)
+        return Descent(_value(bottom), steps, top, levels, greens, rates, bends, None)
+
+    end = at_origin(bottom, jax.tree.map(lambda a: take(a, count), scanned), nodes)
+
+    def ending(stacked: Array, values: Array) -> Array:
+        return jnp.where(
+            scanned.last.reshape(-1, *[1] * (stacked.ndim - 1)), values[..., None], stacked
+        )
+
+    levels = _stacked(level, Level(*below[:2], *map(ending, below[2:], end.fields)))
+    rates, bends = ending(rates, end.rates), None if bends is None else ending(bends, end.bends)
+    return Descent(end.fields[0], steps, top, levels, greens, rates, bends, end.weights[:order])

@@ -7,17 +7,19 @@ scale, and a few Gauss-Hermite nodes centred on it replace the grid points under
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from rsbjax._jax import take
+from rsbjax._jax import blocks, take
 from rsbjax.parisi.grid import Grid
 
-# The widest cell, in widths of a peak, on which the trapezoid rule is kept.
-_COARSEST = 0.75
+COARSEST = 0.75
+"""The widest cell, in widths of a peak, on which the trapezoid rule is kept."""
+
 # Half the range of grid points that a Gauss-Hermite peak replaces, in its own widths.
 _FOOTPRINT = 9.0
 # Cells shorter than this straddle a breakpoint; they hold no smooth peak.
@@ -63,7 +65,7 @@ def find_peaks(z: Array, pull: Array, dividers: Array, y: Array, variance: Array
     """Solve z + pull(z) = y, where pull = variance * action', between each pair of `dividers`."""
     image, length = z + pull, jnp.diff(z)
     rise = jnp.diff(image)
-    narrow = (length * rise > _COARSEST**2 * variance) & (length > _SHORTEST)
+    narrow = (length * rise > COARSEST**2 * variance) & (length > _SHORTEST)
     stretch = (z[:-1] >= dividers[:, None]).sum(0)
     member = narrow & (stretch == np.arange(dividers.size + 1)[:, None])
     cell = _first_above(jnp.where(member, image[1:], -jnp.inf), y)
@@ -131,5 +133,8 @@ def highest_term(of_peaks: Array, z: Array, logs: Array, y: Array, variance: Arr
 
     Terms that peaks replace count too: they exceed the others by far less than a float spans.
     """
-    lowest = ((z - y[:, None]) ** 2 * (0.5 / variance) - logs).min(1)
+    # Most of the comparisons are between whole columns, which XLA vectorises.
+    parts = zip(*(blocks(a, -(-z.size // 8)) for a in (z, logs)), strict=True)
+    exponents = ((z - y[:, None]) ** 2 * (0.5 / variance) - logs for z, logs in parts)
+    lowest = reduce(jnp.minimum, exponents).min(1)
     return lax.stop_gradient(jnp.maximum(of_peaks, -lowest))

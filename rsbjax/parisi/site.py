@@ -170,7 +170,8 @@ def _guide(site: AbstractSite, medium: Medium, top: Kinks, reaches: Array, unit:
     far = reaches[:, None]
     position = jnp.clip(kinks.position - medium.field, -2 * far, 2 * far) / unit
     widths = jnp.clip(widths, 1e-11 * far, far / 4) / unit
-    return Guide(Features(position, widths, 0 * widths, kinks.shock), reaches / unit)
+    rifts = jnp.broadcast_to(jnp.arange(widths.shape[1]), widths.shape)
+    return Guide(Features(position, widths, 0 * widths, kinks.shock, rifts), reaches / unit)
 
 
 def _start(
@@ -242,6 +243,5 @@ def expand_site(
 ) -> SiteExpansion:
     """Solve both PDEs; constant arguments only."""
     start, steps, frame = _start(site, medium, resolution)
-    descent = pde.descend(start, steps, resolution.nodes, order)
-
+    descent = pde.descend(start, steps, resolution, order)
     return SiteExpansion(start.top.cumulants, descent, adjoint.ascend(descent, order), frame)

@@ -173,7 +173,7 @@ class ParisiTerm(AbstractTerm):
 
     def _descend(self, steps: Steps, order: int) -> tuple[pde.Descent, Tabulated]:
         start, tabulated = pde.start_from(self.boundary, steps, self.resolution)
-        return pde.descend(start, steps, self.resolution.nodes, order), tabulated
+        return pde.descend(start, steps, self.resolution, order), tabulated
 
     def in_units(self, unit: Array) -> "ParisiTerm":
         """The term whose y is measured in this unit."""

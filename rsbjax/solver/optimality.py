@@ -25,6 +25,8 @@ from rsbjax.solver.onset import onset
 
 # Probes for each outer stretch, and for each of the widest steps between overlaps.
 _OUTER, _INNER, _WIDEST = 10, 5, 3
+# Below q_min F is concave, so G has no distant peak there, and these of its probes can go.
+_NEEDLESS = ~np.isin(np.arange(_OUTER), [3, 6, 8, 9])
 # How far in log u the probes reach towards q = 1, at T > 0 and at T = 0.
 _REACH, _COLD_REACH = 6.0, 12.0
 _CLOSEST = 1e-10
@@ -92,7 +94,7 @@ def _probes(steps: Steps, reach: Array, closest: Array, rough: Array) -> tuple[A
     skipped = rough & (np.arange(_OUTER) % 2 == 0)
     stretches = [
         jnp.where(skipped, count + 1, pinned),
-        jnp.where(skipped, count + 1, count - spare),
+        jnp.where(~spare & (skipped | _NEEDLESS), count + 1, count - spare),
         jnp.repeat(jnp.where(widths > 0, cells + 1, count + 1), _INNER),
     ]
     return jnp.concatenate(places), jnp.concatenate(stretches)
@@ -143,26 +145,32 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     height -= _left_over(height, stretch, live, total[first])
     places = jnp.exp(s[:-1, None] + jnp.diff(s)[:, None] * _SAMPLES)
     unit = (cut.delta[:-1, None] + cut.m[:, None] * (places - u[:-1, None])) / places
-    height = jnp.where(live[:, None], height, -jnp.inf).ravel()
-    places, g, doubt = places.ravel(), height * unit.ravel(), (jnp.abs(fine - rough) * unit).ravel()
+    height = jnp.where(live[:, None], height, -jnp.inf)
+    g, doubt, finite = height * unit, jnp.abs(fine - rough) * unit, jnp.isfinite(height)
+    member = stretch == np.arange(size)[:, None]
 
-    owner = jnp.repeat(stretch, _SAMPLES.size)
-    member = (owner == np.arange(size)[:, None]) & jnp.isfinite(height)
-    best = jnp.argmax(jnp.where(member, height, -jnp.inf), axis=1)
-    peak = jnp.where(member.any(1), g[best], -jnp.inf)
+    def least(values: Array, otherwise: float) -> Array:
+        """In each stretch."""
+        return jnp.where(member, values.min(1), otherwise).min(1)
+
+    candidates = jnp.where(finite, height, -jnp.inf)
+    cell = jnp.argmax(jnp.where(member, candidates.max(1), -jnp.inf), axis=1)
+    best, present = (cell, jnp.argmax(candidates, axis=1)[cell]), (member & finite.any(1)).any(1)
+    peak, peak_u = jnp.where(present, g[best], -jnp.inf), places[best]
 
     noise = _NOISE * at.magnitude
-    negative = member & (g < -10 * noise)
-    parted_above = (owner == 0) | (places > jnp.where(negative, places, 2.0).min(1)[owner])
+    negative, owner = finite & (g < -10 * noise), stretch[:, None]
+    parted_above = (owner == 0) | (places > least(jnp.where(negative, places, 2.0), 2.0)[owner])
     last = owner == stretch[cut.count - 1]
-    parted_below = last | (places < jnp.where(negative, places, 0.0).max(1)[owner])
-    padded = jnp.pad(height, 1, constant_values=(jnp.inf, -jnp.inf))
-    summit = (height > padded[:-2]) & (height >= padded[2:]) & jnp.isfinite(padded[:-2])
-    distant = jnp.where(summit & parted_above & parted_below, g, -jnp.inf)
+    parted_below = last | (places < -least(jnp.where(negative, -places, 0.0), 0.0)[owner])
+    padded = jnp.pad(height.ravel(), 1, constant_values=(jnp.inf, -jnp.inf))
+    before, after = padded[:-2].reshape(g.shape), padded[2:].reshape(g.shape)
+    summit = (height > before) & (height >= after) & jnp.isfinite(before)
+    distant = jnp.where(summit & parted_above & parted_below, g, -jnp.inf).ravel()
     highest = jnp.argmax(distant)
-    trough = jnp.where(member, g, 0.0).min(1)
-    doubt = noise + jnp.where(jnp.isfinite(distant[highest]), doubt[highest], 0.0)
-    return peak, places[best], trough, distant[highest], places[highest], noise, doubt
+    trough = least(jnp.where(finite, g, 0.0), 0.0)
+    doubt = noise + jnp.where(jnp.isfinite(distant[highest]), doubt.ravel()[highest], 0.0)
+    return peak, peak_u, trough, distant[highest], places.ravel()[highest], noise, doubt
 
 
 def _calmed(cut: Steps, forces: Forces, rise: Array, top: Array) -> tuple[Array, Array]:

@@ -23,8 +23,6 @@ _SCANNED = 3
 _LOOSE = 1e-9
 # Below this replicon the test of an RS state has only to say where to add an overlap.
 _UNSTABLE = -0.5
-# `Resolution.lean`. With much less, the thin steps between probes of G become unstable.
-_LEAN = 7 / 8
 
 
 class Rung(NamedTuple):
@@ -105,7 +103,7 @@ def optimise(
 ) -> Rung:
     """Maximise from `start`, until what is left is this `share` of the gain over `floor`."""
     landscape = _landscape(frame, start.m.size, model.room())
-    search = search._replace(resolution=search.resolution._replace(lean=_LEAN))
+    search = search._replace(resolution=search.resolution._replace(lean=True))
     best = maximise(
         *(model, landscape, chart.coordinates_of(start, frame), search),
         lambda value: jnp.where(jnp.isfinite(floor), share * (value - floor), 0.0),
@@ -123,6 +121,6 @@ def inspect(
     model: AbstractModel, rung: Rung, resolution: Resolution, wanted: Array, otherwise: Survey
 ) -> Survey:
     """The optimality test on a finer discretisation, if it is `wanted`."""
-    origin, finer = jnp.zeros_like(rung.best.point), resolution.finer()._replace(lean=_LEAN)
+    origin, finer = jnp.zeros_like(rung.best.point), resolution.finer()._replace(lean=True)
     unstable = (rung.steps.count == 1) & (rung.best.replicon[0] < _UNSTABLE)
     return when(wanted, lambda _: survey(model, rung.shifted, origin, finer, unstable), otherwise)

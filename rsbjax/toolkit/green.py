@@ -67,7 +67,8 @@ def _backward(
     def features(node: Array, places: Array) -> Features:
         spread = jnp.sqrt(jnp.maximum(steps.u[node] - steps.u[starts], _JUMP**2))
         spread = jnp.where((node > starts) | sloped & (node == starts), spread, 1.0)
-        own = Features(places, spread, jnp.zeros(2), jnp.zeros(2, bool))
+        rifts = levels.features.position.shape[1] + jnp.arange(2)
+        own = Features(places, spread, jnp.zeros(2), jnp.zeros(2, bool), rifts)
         return jax.tree.map(lambda a, b: jnp.append(a[node], b), levels.features, own)
 
     def grid_at(node: Array, places: Array) -> Grid:
