@@ -6,6 +6,7 @@ transformation a solver's outer loop runs in Python, and its stages compile side
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ Value = TypeVar("Value")
 
 # Beyond this many threads the interpreter's lock is the limit: use more processes.
 _MOST_THREADS = 8
+_SOON = 0.05
 
 
 def repeat(done: Callable[[Value], Array], body: Callable[[Value], Value], state: Value) -> Value:
@@ -54,9 +56,13 @@ def threads(count: int) -> Iterator[ThreadPoolExecutor]:
 
 
 @contextmanager
-def rehearsing(rehearsals: list[Callable[[], Any]], arguments: Any) -> Iterator[None]:
-    """Call stages that are needed later in other threads, unless `arguments` are being traced."""
+def rehearsing(rehearsals: list[Callable[[], Any]], arguments: Any) -> Iterator[Callable[[], None]]:
+    """Call stages that are needed later in other threads, unless `arguments` are being traced.
+
+    It yields a function that calls them off. If that comes soon, nothing was to be compiled.
+    """
+    needless = threading.Event()
     with ThreadPoolExecutor(len(rehearsals)) as pool:
         for rehearsal in rehearsals if is_concrete(arguments) else []:
-            pool.submit(rehearsal)
-        yield
+            pool.submit(lambda rehearsal: needless.wait(_SOON) or rehearsal(), rehearsal)
+        yield needless.set

@@ -19,7 +19,7 @@ from rsbjax.solver.examine import NOISE
 from rsbjax.solver.extrapolation import History
 from rsbjax.solver.maximise import Search
 from rsbjax.solver.optimality import no_survey
-from rsbjax.solver.rung import inspect, optimise
+from rsbjax.solver.rung import Aim, inspect, optimise
 from rsbjax.solver.settings import DEFAULT_MAX_STEPS, checked_tol, shape
 from rsbjax.solver.solve import solve
 from rsbjax.solver.starts import RUNGS
@@ -87,7 +87,7 @@ def algorithmic_threshold(model: AbstractModel, *, tol: float = 1e-5) -> Thresho
     for k in (k for k in RUNGS if 4 <= k <= most):
         start = _redivided(model, steps, jnp.asarray(k + 1))
         for _ in range(_RESTARTS):
-            rung = optimise(model, *start, search, value, jnp.asarray(1e-4, float))
+            rung = optimise(model, *start, search, Aim.even(value, 1e-4))
             start = rung.steps, rung.frame
             if rung.best.converged:
                 break

@@ -46,11 +46,11 @@ def _packed_hessian(
         return lax.dynamic_slice_in_dim(values, _CHUNK * chunk, _CHUNK)
 
     def add(change: Array, columns: Array, chunk: Array, total: Array) -> Array:
-        more = rows(total, chunk) + (change @ columns).T
-        return lax.dynamic_update_slice_in_dim(total, more, _CHUNK * chunk, 0)
+        return total.at[chunk].add(change @ columns, mode="promise_in_bounds")
 
     def at_top(chunk: Array, total: Array) -> Array:
-        return add(top.T, (-m[0] * weights[0] * rows(top.T, chunk)).T, chunk, total)
+        columns = lax.dynamic_slice_in_dim(top, _CHUNK * chunk, _CHUNK, 1)
+        return add(top.T, -m[0] * weights[0, :, None] * columns, chunk, total)
 
     def body(carry: tuple[Array, Array], scanned: tuple) -> tuple[tuple[Array, Array], Array]:
         green, rates, own, mixing, spread = scanned
@@ -66,12 +66,13 @@ def _packed_hessian(
             return change, add(change, spread[:, None] * new, chunk, total)
 
         carry = lax.fori_loop(0, chunks, advance, carry)
-        return carry, jnp.inner(carry[0], mixing).T
+        return carry, carry[0] @ mixing.T
 
     scanned, inner = (descent.greens, descent.rates, own, mixing, spread), descent.steps.count - 1
-    total = lax.fori_loop(0, chunks, at_top, jnp.zeros(top.shape[1:] * 2))
+    size = top.shape[1]
+    total = lax.fori_loop(0, chunks, at_top, jnp.zeros((size // _CHUNK, size, _CHUNK)))
     (_, total), mixed = scan_first(inner, body, (top.T, total), scanned, up=False)
-    mixed = jnp.where(jnp.arange(len(mixed))[:, None, None] < inner, mixed, 0.0)
+    mixed = jnp.where(jnp.arange(len(mixed))[:, None, None] < inner, mixed.mT, 0.0)
     mixed = mixed[:, :2] + jnp.concatenate([(above[0] @ top)[None], mixed[:-1, 2:]])
     # What a step's own changes add to the change of f below it has been counted twice.
     mm, mv, vv = descent.bends.swapaxes(0, 1)
@@ -84,5 +85,6 @@ def _packed_hessian(
     mm, mv, vv = means(ascent, jnp.stack(pairs, 1), 1).T[..., None]
     mixed += jnp.stack([mm * own[:, 0] + mv * own[:, 1], mv * own[:, 0] + vv * own[:, 1]], 1) / 2
     half = jnp.einsum("sia,sib->ab", mixed, own)
+    total = total.mT.reshape(size, size)
     # Only up to the diagonal were both changes those of the same node.
     return jnp.where(np.tri(len(total), dtype=bool), total, total.T) + half + half.T

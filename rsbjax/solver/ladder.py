@@ -10,7 +10,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from rsbjax._jax import select
+from rsbjax._jax import is_concrete, select
+from rsbjax._linalg import serial_lapack
 from rsbjax._loops import rehearsing, repeat
 from rsbjax._staged import stage
 from rsbjax.ansatz import chart, moves
@@ -25,13 +26,11 @@ from rsbjax.solver.optimality import Survey, no_survey
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.rung import Rung, inspect, optimise
 from rsbjax.solver.sensitivity import FreeSteps
-from rsbjax.solver.starts import FEW, propose
+from rsbjax.solver.starts import ENOUGH, FEW, propose
 from rsbjax.solver.summary import Summary, summarise
 from rsbjax.solver.verdict import any_stable, judge, neglected, unstable_stretch
 
-# The overlaps and eta converge more slowly than the objective, and need this many steps.
-_ENOUGH = 8
-# Unless the top overlap is within this factor of the closest that the functional resolves.
+# Fewer than `ENOUGH` steps do if the top overlap is within this factor of the closest resolved.
 _CROWDED = 20
 # A replicon below this at T = 0 is the delta function that a shock puts into chi.
 _SHOCK = -10.0
@@ -104,7 +103,7 @@ def _record(
     k, scale = steps.count - 1, model.scale(best.value, steps.satisfiable)
     known = extrapolation.free_steps(history).gain_error < 0.8 * goal.tol * scale
     crowded = ~steps.pinned & (steps.u[0] < _CROWDED * model.room().closest)
-    known &= (k >= _ENOUGH) | (gain < 100 * NOISE * best.magnitude) | crowded
+    known &= (k >= ENOUGH) | (gain < 100 * NOISE * best.magnitude) | crowded
     last = (
         (k >= goal.most - (rung.frame.freezes & ~goal.restricted))
         | (start == Start.NONE)
@@ -138,8 +137,8 @@ def attempt(
     model: AbstractModel, goal: Goal, search: Search, state: Progress
 ) -> tuple[Progress, Plan]:
     """Maximise from the next start."""
-    proposal, frame, start, share = propose(model, state, goal)
-    found = optimise(model, proposal, frame, search, state.rung.best.value, share)
+    proposal, frame, start, aim = propose(model, state, goal)
+    found = optimise(model, proposal, frame, search, aim)
     return _record(model, goal, state, found, start)
 
 
@@ -156,7 +155,11 @@ def climb(model: AbstractModel, goal: Goal, search: Search, valid: Array) -> Sum
     foot, critical = begin(model, goal.given.m.size, valid)
 
     def advance(state: Progress) -> Progress:
-        return review(model, goal, search, *attempt(model, goal, search, state))
+        state, plan = attempt(model, goal, search, state)
+        call_off()
+        if is_concrete(plan.inspect) and not (plan.inspect or state.surveyed):
+            return state
+        return review(model, goal, search, state, plan)
 
     def reviewing() -> None:
         inspect(model, foot.rung, search.resolution, foot.surveyed, foot.survey)
@@ -165,5 +168,5 @@ def climb(model: AbstractModel, goal: Goal, search: Search, valid: Array) -> Sum
         decide(goal, *_record(model, goal, foot, foot.rung, foot.start), foot.survey)
         summarise(model, goal, foot, critical)
 
-    with rehearsing([reviewing, bookkeeping], (foot, goal)):
+    with rehearsing([reviewing, bookkeeping], (foot, goal)) as call_off, serial_lapack():
         return summarise(model, goal, repeat(lambda state: state.done, advance, foot), critical)

@@ -179,9 +179,9 @@ def maximise(
     landscape: Landscape,
     start: Array,
     search: Search,
-    enough: Callable[[Array], Array],
+    enough: Callable[[Maximum], Array],
 ) -> Maximum:
-    """Climb from `start`. `enough(value)` is a promised gain too small to be worth a step."""
+    """Climb from `start`. `enough(best)` is a promised gain too small to be worth a step."""
     first = landscape.steps(start, jnp.zeros_like(start))
     functional = model.functional(first.satisfiable, search.resolution)
 
@@ -205,7 +205,7 @@ def maximise(
         remaining = jnp.abs(best.newton()).max()
         # Newton's last step is taken unseen, as `ahead`, so a short one may promise more.
         unseen = jnp.where((remaining < _SHORT) & (search.optimizer is None), 10, 1)
-        converged = (remaining < 1e-7) | (decrement < unseen * enough(best.value))
+        converged = (remaining < 1e-7) | (decrement < unseen * enough(best))
         cornered = ~(radius > _LEAST_RADIUS)
         converged |= (cornered | (idle >= 2)) & (decrement < noise / 10)
         converged |= (cornered | (idle >= 4)) & (decrement < 300 * noise)
@@ -252,9 +252,7 @@ def maximise(
         found = climb(before.point, landscape.scanned & (visits > 0) & (visits <= _JUMPS))
         stretch = jnp.abs(found.point[-1] - before.point[-1])
         jumped = landscape.scanned & ((visits == 0) | (stretch > 0.03))
-        taut = restraint * stretch**2 > jnp.maximum(
-            enough(found.value), NOISE * found.magnitude / 1e3
-        )
+        taut = restraint * stretch**2 > jnp.maximum(enough(found), NOISE * found.magnitude / 1e3)
         due = found.converged & (jumped | taut)
         spent = visits >= jnp.where(jumped, _JUMPS, _RELEASES)
         return found._replace(converged=found.converged & ~(due & spent)), visits + 1, due & ~spent

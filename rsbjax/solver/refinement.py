@@ -11,7 +11,7 @@ from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.grid import Resolution
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.maximise import Search
-from rsbjax.solver.rung import Rung, optimise
+from rsbjax.solver.rung import Aim, Rung, optimise
 
 # With fewer steps the gain of more is within the noise.
 _LEAST = 8
@@ -19,11 +19,11 @@ _ROUNDS, _SHARE = 12, 3e-4
 
 
 @stage(heavy=False)
-def _doubled(model: AbstractModel, steps: Steps, smooth: Array) -> tuple:
+def _doubled(model: AbstractModel, steps: Steps, smooth: Array, objective: Array) -> tuple:
     count = jnp.minimum(2 * steps.count - 1, steps.m.size)
     wanted = (smooth[1] > smooth[0]) & (steps.count > _LEAST) & (count > steps.count)
     wanted &= jnp.isfinite(steps.eta)
-    settings = jnp.zeros((), int) + _ROUNDS, jnp.zeros(()) + _SHARE
+    settings = jnp.zeros((), int) + _ROUNDS, Aim.even(objective, _SHARE)
     start = moves.resample(steps, smooth[0], smooth[1], count)
     frame = chart.framed(start, model, jnp.array(True))
     return (start, frame), smooth.at[1].add(count - steps.count), wanted, settings
@@ -36,10 +36,10 @@ def refined(
     model: AbstractModel, steps: Steps, smooth: Array, objective: Array, resolution: Resolution
 ) -> tuple[Steps, Array]:
     """Up to twice the steps across the stretch `smooth`, and their stretch, if they do better."""
-    (start, frame), longer, wanted, (rounds, share) = _doubled(model, steps, smooth)
+    (start, frame), longer, wanted, (rounds, aim) = _doubled(model, steps, smooth, objective)
 
     def improve(old: tuple[Steps, Array]) -> tuple[Steps, Array]:
-        found = optimise(model, start, frame, Search(resolution, rounds), objective, share)
+        found = optimise(model, start, frame, Search(resolution, rounds), aim)
         return select(
             found.best.converged & (found.best.value > objective),
             (_settled(found)._replace(norm=steps.norm), longer),

@@ -49,6 +49,28 @@ class Rung(NamedTuple):
         return chart.steps_at(self.best.ahead, self.frame)
 
 
+class Aim(NamedTuple):
+    """How closely to converge: until what is left is a share of the gain over `floor`."""
+
+    floor: Array
+    share: Array
+    passing_share: Array
+    margin: Array
+    least_gain: Array
+    """That share serves if all replicons are below minus the margin, and the gain is above this."""
+
+    @staticmethod
+    def even(floor: Array, share: float) -> "Aim":
+        """With one share, whatever the replicons."""
+        return Aim(floor, *(jnp.full((), a, float) for a in (share, share, 0, 0)))
+
+    def enough(self, best: Maximum, count: Array) -> Array:
+        gain, unused = best.value - self.floor, jnp.arange(best.replicon.size) >= count
+        passing = ((best.replicon < -self.margin) | unused).all() & (gain > self.least_gain)
+        share = jnp.where(passing, self.passing_share, self.share)
+        return jnp.where(jnp.isfinite(self.floor), share * gain, 0.0)
+
+
 def _landscape(frame: chart.Frame, overlaps: int, room: Room) -> Landscape:
     def steps(point: Array, shift: Array) -> Steps:
         return chart.along_power_laws(point, frame, shift)
@@ -94,19 +116,14 @@ def _polished(steps: Steps, best: Maximum) -> Steps:
 
 @stage(heavy=True)
 def optimise(
-    model: AbstractModel,
-    start: Steps,
-    frame: chart.Frame,
-    search: Search,
-    floor: Array,
-    share: Array,
+    model: AbstractModel, start: Steps, frame: chart.Frame, search: Search, aim: Aim
 ) -> Rung:
-    """Maximise from `start`, until what is left is this `share` of the gain over `floor`."""
+    """Maximise from `start`."""
     landscape = _landscape(frame, start.m.size, model.room())
     search = search._replace(resolution=search.resolution._replace(lean=True))
     best = maximise(
         *(model, landscape, chart.coordinates_of(start, frame), search),
-        lambda value: jnp.where(jnp.isfinite(floor), share * (value - floor), 0.0),
+        lambda best: aim.enough(best, frame.count),
     )
     steps, room = chart.steps_at(best.point, frame), model.room()
     held = room.rests & steps.pinned & (best.point[-1] >= jnp.log(room.most))

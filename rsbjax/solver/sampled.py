@@ -121,7 +121,7 @@ def refine(
     def body(state: _State) -> _State:
         rung = state.history.known
         here = landscape(rung)
-        best = maximise(model, here, state.best.point, search, lambda value: jnp.zeros(()))
+        best = maximise(model, here, state.best.point, search, lambda _: jnp.zeros(()))
         steps = here.steps(best.point, jnp.zeros_like(start))
         history = recorded(state.history, model, steps, best, best.replicon[0])
         error = extrapolation.sampled_steps(history).gain_error

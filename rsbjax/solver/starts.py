@@ -1,6 +1,7 @@
 """Where the next maximisation on the ladder starts."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rsbjax._jax import select, when
@@ -10,6 +11,7 @@ from rsbjax.ansatz.prediction import predicted
 from rsbjax.models.abstract import AbstractModel
 from rsbjax.parisi.steps import Steps
 from rsbjax.solver.progress import Goal, Progress, Start
+from rsbjax.solver.rung import Aim
 from rsbjax.solver.verdict import any_stable, neglected, unstable_stretch
 
 RUNGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
@@ -19,6 +21,12 @@ _FROST = 0.3
 
 FEW = 3
 """Up to this k a rung with a stable overlap may be a phase: it is converged fully and tested."""
+
+ENOUGH = 8
+"""The overlaps and eta converge more slowly than the objective, and need this many steps."""
+
+# A rung that gains this many times tol leaves too much for the climb to end there.
+_FAR = 25
 
 
 def _rung_after(k: Array, most: Array) -> Array:
@@ -61,11 +69,25 @@ def _above(state: Progress, goal: Goal) -> tuple[Steps, Array]:
     return select(add, moves.add_overlap(steps, highest), usual), whole
 
 
+def _aim(model: AbstractModel, state: Progress, goal: Goal, count: Array) -> Aim:
+    """Least closely for a rung that is neither a phase nor the last."""
+    steps, best, _ = state.rung
+    candidate = (count <= 2) | (count <= FEW + 1) & any_stable(steps, best.replicon)
+    wanted = goal.restricted & (count > goal.most)
+    shares = jnp.select(
+        [wanted, candidate],
+        np.array([[1e-12, 1e-12, 0], [1e-12, 1e-6, 0.01]]),
+        np.array([1e-4, 1e-3, 0]),
+    )
+    far = _FAR * goal.tol * model.scale(best.value, steps.satisfiable)
+    return Aim(best.value, *shares, jnp.where(count > ENOUGH, far, 0.0))
+
+
 @stage(heavy=False)
 def propose(
     model: AbstractModel, state: Progress, goal: Goal
-) -> tuple[Steps, chart.Frame, Array, Array]:
-    """The next start and its frame, which `Start` it is, and the share of its gain to leave."""
+) -> tuple[Steps, chart.Frame, Array, Aim]:
+    """The next start and its frame, which `Start` it is, and how closely to converge."""
     steps, solved = state.rung.steps, jnp.isfinite(state.rung.best.value)
     proposal, whole = _above(state, goal)
     proposal = select(solved, proposal, steps)
@@ -83,10 +105,6 @@ def propose(
         return moves.replica_symmetric(steps.m.size, eta, T, steps.satisfiable, norm)
 
     proposal = when(first, symmetric, proposal)
-    candidate = (proposal.count <= 2) | (proposal.count <= FEW + 1) & any_stable(
-        steps, state.rung.best.replicon
-    )
-    exact = candidate | goal.restricted & (proposal.count > goal.most)
 
     # The user's start serves the rung that is nearest to it in size.
     given, k = goal.given, proposal.count - 1
@@ -100,4 +118,4 @@ def propose(
     valid &= (state.start == Start.GIVEN) & solved & whole & ~first & ~frame.freezes
     start = jnp.where(use | valid, Start.GIVEN, jnp.maximum(state.start, Start.USUAL))
     proposal = select(use, given._replace(norm=proposal.norm), select(valid, guess, proposal))
-    return proposal, frame, start, jnp.where(exact, 1e-12, 1e-4).astype(float)
+    return proposal, frame, start, _aim(model, state, goal, proposal.count)
