@@ -25,7 +25,7 @@ NEWTON = optax.sgd(1.0)
 
 _ROUNDS, _PATIENCE = 120, 12
 _FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 0.7, 1.5, 1e-6
-_NEAR, _SHORT = 0.3, 0.1
+_NEAR, _SHORT, _FEW = 0.3, 0.1, 6
 _DAMPING = np.append(0.0, np.logspace(-13, 3, 41))
 # How often the self-overlap may jump to a lower minimum before the point counts as no saddle.
 _JUMPS = 2
@@ -117,8 +117,13 @@ def _propose(
     def move(shift: Array) -> tuple[Array, Array]:
         return mover(best.axes @ shift)
 
+    # Among many steps a negative curvature comes from the distance to the valley's floor, and is
+    # about as large as the gain from going there.
+    astray = (best.curvatures.min() < 0) & (landscape.in_use.sum() > _FEW)
+    least = best.stiffness() + astray * jnp.abs(best.decrement())
+
     def damped(index: Array) -> Array:
-        return best.stiffness() + best.magnitude * take(jnp.asarray(_DAMPING), index)
+        return least + best.magnitude * take(jnp.asarray(_DAMPING), index)
 
     first, point, size = _first_within(
         radius, move, lambda index: best.slopes / damped(index), _DAMPING.size, best.point
@@ -204,7 +209,7 @@ def maximise(
         decrement, noise = best.decrement(), NOISE * best.magnitude
         remaining = jnp.abs(best.newton()).max()
         # Newton's last step is taken unseen, as `ahead`, so a short one may promise more.
-        unseen = jnp.where((remaining < _SHORT) & (search.optimizer is None), 10, 1)
+        unseen = jnp.where((remaining < _SHORT) & (search.optimizer is None), 25, 1)
         converged = (remaining < 1e-7) | (decrement < unseen * enough(best))
         cornered = ~(radius > _LEAST_RADIUS)
         converged |= (cornered | (idle >= 2)) & (decrement < noise / 10)

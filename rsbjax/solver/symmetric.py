@@ -58,8 +58,10 @@ def applies(model: AbstractModel) -> bool:
 
 
 def worth_trying(model: AbstractModel) -> Array:
-    """Whether the model is valid, and its overlap is not held at 1."""
-    return admitted(model)[0] & (regime(model)[0] > 0)
+    """Whether the model is valid, and its overlap is held neither at 1 nor, by symmetry, at 0."""
+    problem, y = _posed(model), jnp.linspace(0.01, 9, 64)
+    even = (problem.boundary(y) == problem.boundary(-y)).all()
+    return admitted(model)[0] & (problem.T > 0) & ~even
 
 
 class _Problem(NamedTuple):
@@ -106,6 +108,13 @@ class _Problem(NamedTuple):
         ), top
 
 
+def _posed(model: AbstractModel) -> _Problem:
+    T, satisfiable = regime(model)
+    term = model.plain_term(satisfiable)
+    assert term is not None
+    return _Problem(model, T, satisfiable, *term)
+
+
 def _start(problem: _Problem, probes: Field) -> tuple[Array, Array]:
     """Where the RS equation changes sign among the probes, and whether it does so just once."""
 
@@ -137,10 +146,7 @@ def _maximum(problem: _Problem, start: Array) -> tuple[Maximum, Field]:
 
 def confirm(model: AbstractModel, tol: Array) -> Symmetric:
     """Solve a model to which this `applies`, and which is `worth_trying`."""
-    T, satisfiable = regime(model)
-    term = model.plain_term(satisfiable)
-    assert term is not None
-    problem = _Problem(model, T, satisfiable, *term)
+    _, T, satisfiable, *_ = problem = _posed(model)
     probes = jax.vmap(lambda logit: problem.field(logit, _ROUGH))(_PROBES)
     start, single = _start(problem, probes)
     best, top = _maximum(problem, start)
@@ -154,6 +160,12 @@ def confirm(model: AbstractModel, tol: Array) -> Symmetric:
     plain &= (top.u > _CLOSEST) & (T > _COLDEST)
     plain |= satisfiable & model.symmetric_at_capacity() & (fine.replicon[0] > _CONVEX_MARGIN)
 
+    # The two rules may agree on one number by chance, so each is given the doubt of all three.
+    numbers = [jnp.append(a.slopes, jnp.stack([a.value, a.response])) for a in (best, fine)]
+    doubt = jnp.abs(numbers[0] - numbers[1]).max()
+    best = best._replace(
+        value=fine.value + doubt, response=fine.response + doubt, slopes=fine.slopes + doubt
+    )
     finer = Evaluation(fine.value, fine.magnitude, fine.response, fine.slopes, fine.forces)
     zero, zeros = jnp.zeros(()), jnp.zeros(COLUMNS)
     values, errors, *_, outcome = conclude(
