@@ -94,7 +94,9 @@ class _Stage:
                 results, found = _Static(program[1]), program[0](*arrays)
             else:
                 results, found = self.alone(form, *arrays)
-            jax.block_until_ready(found[:1])
+            # If LAPACK is held to one thread elsewhere too, Python need not wait here.
+            if serial_lapack.users == 1:
+                jax.block_until_ready(found[:1])
         return results.form.filled(found)
 
 

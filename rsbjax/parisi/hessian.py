@@ -11,8 +11,8 @@ from rsbjax.parisi.grid import GHOSTS
 from rsbjax.parisi.level import schedule
 from rsbjax.parisi.pde import Descent
 
-# The directions that one product of matrices takes down a step.
-_CHUNK = 8
+# The directions that one product of matrices takes down a step, and with room for many more.
+_CHUNK, _WIDE_CHUNK, _MANY = 16, 32, 100
 
 
 def hessian(descent: Descent, ascent: Ascent, top: Array, own: Array) -> Array:
@@ -22,16 +22,17 @@ def hessian(descent: Descent, ascent: Ascent, top: Array, own: Array) -> Array:
     `own[step, 2, direction]`; the last step's m is 0 throughout. Idle directions cost nothing.
     """
     live = (top != 0).any(0) | (own != 0).any((0, 1))
-    source, place = packing(live, -(-live.size // _CHUNK) * _CHUNK)
+    width = _WIDE_CHUNK if live.size > _MANY else _CHUNK
+    source, place = packing(live, -(-live.size // width) * width)
     top, own = (take(a, (..., source)) for a in (top, own))
-    chunks = batch_max(-(-live.sum() // _CHUNK))
-    return take(_packed_hessian(descent, ascent, top, own, chunks), (place[:, None], place))
+    chunks = batch_max(-(-live.sum() // width))
+    return take(_packed_hessian(descent, ascent, top, own, chunks, width), (place[:, None], place))
 
 
 def _packed_hessian(
-    descent: Descent, ascent: Ascent, top: Array, own: Array, chunks: Array
+    descent: Descent, ascent: Ascent, top: Array, own: Array, chunks: Array, width: int
 ) -> Array:
-    """The same where all directions but those of the first `chunks` are idle."""
+    """The same where all directions but those of the first `chunks` of this `width` are idle."""
     assert descent.bends is not None
     steps, f, weights = schedule(descent.steps)[0], descent.levels.f, ascent.weights
     over_variance = jnp.where(steps.thin, 0.0, 1 / jnp.where(steps.thin, 1.0, steps.variance))
@@ -43,13 +44,13 @@ def _packed_hessian(
     spread = (m - jnp.roll(m, -1, 0)) * weights[1:]
 
     def rows(values: Array, chunk: Array) -> Array:
-        return lax.dynamic_slice_in_dim(values, _CHUNK * chunk, _CHUNK)
+        return lax.dynamic_slice_in_dim(values, width * chunk, width)
 
     def add(change: Array, columns: Array, chunk: Array, total: Array) -> Array:
         return total.at[chunk].add(change @ columns, mode="promise_in_bounds")
 
     def at_top(chunk: Array, total: Array) -> Array:
-        columns = lax.dynamic_slice_in_dim(top, _CHUNK * chunk, _CHUNK, 1)
+        columns = lax.dynamic_slice_in_dim(top, width * chunk, width, 1)
         return add(top.T, -m[0] * weights[0, :, None] * columns, chunk, total)
 
     def body(carry: tuple[Array, Array], scanned: tuple) -> tuple[tuple[Array, Array], Array]:
@@ -62,7 +63,7 @@ def _packed_hessian(
             old = jnp.pad(rows(change, chunk).T, ((GHOSTS, GHOSTS), (0, 0)), mode="edge")
             new = scale[:, None] * (matrix @ (green.tilt[:, None] * old))
             new += rates[0, :, None] * moves[:, 0] + rates[1, :, None] * moves[:, 1]
-            change = lax.dynamic_update_slice_in_dim(change, new.T, _CHUNK * chunk, 0)
+            change = lax.dynamic_update_slice_in_dim(change, new.T, width * chunk, 0)
             return change, add(change, spread[:, None] * new, chunk, total)
 
         carry = lax.fori_loop(0, chunks, advance, carry)
@@ -70,7 +71,7 @@ def _packed_hessian(
 
     scanned, inner = (descent.greens, descent.rates, own, mixing, spread), descent.steps.count - 1
     size = top.shape[1]
-    total = lax.fori_loop(0, chunks, at_top, jnp.zeros((size // _CHUNK, size, _CHUNK)))
+    total = lax.fori_loop(0, chunks, at_top, jnp.zeros((size // width, size, width)))
     (_, total), mixed = scan_first(inner, body, (top.T, total), scanned, up=False)
     mixed = jnp.where(jnp.arange(len(mixed))[:, None, None] < inner, mixed.mT, 0.0)
     mixed = mixed[:, :2] + jnp.concatenate([(above[0] @ top)[None], mixed[:-1, 2:]])

@@ -23,6 +23,7 @@ _SCANNED = 3
 _LOOSE = 1e-9
 # Below this replicon the test of an RS state has only to say where to add an overlap.
 _UNSTABLE = -0.5
+_LONG = 0.3
 
 
 class Rung(NamedTuple):
@@ -67,6 +68,8 @@ class Aim(NamedTuple):
     def enough(self, best: Maximum, count: Array) -> Array:
         gain, unused = best.value - self.floor, jnp.arange(best.replicon.size) >= count
         passing = ((best.replicon < -self.margin) | unused).all() & (gain > self.least_gain)
+        # A long step that promises little is the way out of a saddle.
+        passing &= jnp.abs(best.newton()).max() < _LONG
         share = jnp.where(passing, self.passing_share, self.share)
         return jnp.where(jnp.isfinite(self.floor), share * gain, 0.0)
 
