@@ -185,8 +185,9 @@ def maximise(
     start: Array,
     search: Search,
     enough: Callable[[Maximum], Array],
+    expected: Array | float = 0.0,
 ) -> Maximum:
-    """Climb from `start`. `enough(best)` is a promised gain too small to be worth a step."""
+    """Climb from `start`, with an `expected` gain. `enough(best)` is one not worth a step."""
     first = landscape.steps(start, jnp.zeros_like(start))
     functional = model.functional(first.satisfiable, search.resolution)
 
@@ -245,7 +246,9 @@ def maximise(
 
     def climb(point: Array, scan: Array) -> Maximum:
         counts, tether = (none, none, none), Tether(point[-1], restraint, scan)
-        state = _State(empty, point, zero, zero, radius, records, *counts, tether, none > 0)
+        state = _State(
+            empty, point, zero, zero + expected, radius, records, *counts, tether, none > 0
+        )
         return lax.while_loop(lambda state: ~state.done, body, state).best
 
     if not model.varies_norm:

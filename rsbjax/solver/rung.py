@@ -54,6 +54,8 @@ class Aim(NamedTuple):
     """How closely to converge: until what is left is a share of the gain over `floor`."""
 
     floor: Array
+    expected: Array
+    """A guess of that gain, on the low side."""
     share: Array
     passing_share: Array
     margin: Array
@@ -63,7 +65,7 @@ class Aim(NamedTuple):
     @staticmethod
     def even(floor: Array, share: float) -> "Aim":
         """With one share, whatever the replicons."""
-        return Aim(floor, *(jnp.full((), a, float) for a in (share, share, 0, 0)))
+        return Aim(floor, *(jnp.full((), a, float) for a in (0, share, share, 0, 0)))
 
     def enough(self, best: Maximum, count: Array) -> Array:
         gain, unused = best.value - self.floor, jnp.arange(best.replicon.size) >= count
@@ -127,6 +129,7 @@ def optimise(
     best = maximise(
         *(model, landscape, chart.coordinates_of(start, frame), search),
         lambda best: aim.enough(best, frame.count),
+        aim.expected,
     )
     steps, room = chart.steps_at(best.point, frame), model.room()
     held = room.rests & steps.pinned & (best.point[-1] >= jnp.log(room.most))

@@ -17,7 +17,7 @@ Shape = tuple[int, Resolution]
 # The compiled shapes: for a sweep's first pass, for the default tol, and for less.
 _ROUGH: Shape = 16, Resolution(points=110)
 _USUAL: Shape = 32, Resolution(points=128)
-_TIGHT: Shape = 80, Resolution(points=176)
+_TIGHT: Shape = 80, Resolution(points=160)
 _ROUGH_TOL = 1e-6
 
 

@@ -80,7 +80,10 @@ def _aim(model: AbstractModel, state: Progress, goal: Goal, count: Array) -> Aim
         np.array([1e-4, 5e-4, 0]),
     )
     far = _FAR * goal.tol * model.scale(best.value, steps.satisfiable)
-    return Aim(best.value, *shares, jnp.where(count > ENOUGH, far, 0.0))
+    last_gain = jnp.diff(state.history.objective)[-1] * (
+        (state.history.known > 1) & ~candidate & ~wanted
+    )
+    return Aim(best.value, last_gain / 5, *shares, jnp.where(count > ENOUGH, far, 0.0))
 
 
 @stage(heavy=False)
