@@ -44,3 +44,11 @@ def panels(edges, count=12):
     nodes, weights = np.polynomial.legendre.leggauss(count)
     half = np.diff(edges)[:, None] / 2
     return (np.array(edges)[:-1, None] + half * (1 + nodes)).ravel(), (half * weights).ravel()
+
+
+def assert_is_solution(point, sol):
+    assert (point.phase.item(), point.stable.item()) == (str(sol.phase), bool(sol.stable))
+    for name in sol.error._fields:
+        ours, theirs = float(point[name]), float(getattr(sol, name))
+        errors = float(point[f"{name}_error"]) + float(getattr(sol.error, name))
+        assert ours == theirs or abs(ours - theirs) <= errors, name

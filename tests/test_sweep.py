@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import HOT_GRID, assert_same_points, hot_sweep
+from helpers import HOT_GRID, assert_is_solution, assert_same_points, hot_sweep
 
 import rsbjax as rsb
 from rsbjax import HighTemperaturePerceptron as Hot
@@ -16,15 +16,6 @@ from rsbjax.sweeps import climbs, passes
 from rsbjax.sweeps.chunks import Chunks
 
 slow = pytest.mark.slow
-NAMES = "free_energy", "energy", "entropy", "self_overlap", "q_min", "q_ea", "eta"
-
-
-def assert_is_solution(point, sol):
-    assert (point.phase.item(), point.stable.item()) == (str(sol.phase), bool(sol.stable))
-    for name in NAMES:
-        ours, theirs = float(point[name]), float(getattr(sol, name))
-        errors = float(point[f"{name}_error"]) + float(getattr(sol.error, name))
-        assert ours == theirs or abs(ours - theirs) <= errors, name
 
 
 def test_every_phase_of_the_high_temperature_limit():
