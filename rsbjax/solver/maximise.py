@@ -210,7 +210,7 @@ def maximise(
         decrement, noise = best.decrement(), NOISE * best.magnitude
         remaining = jnp.abs(best.newton()).max()
         # Newton's last step is taken unseen, as `ahead`, so a short one may promise more.
-        unseen = jnp.where((remaining < _SHORT) & (search.optimizer is None), 25, 1)
+        unseen = jnp.where((remaining < _SHORT) & (search.optimizer is None), 10, 1)
         converged = (remaining < 1e-7) | (decrement < unseen * enough(best))
         cornered = ~(radius > _LEAST_RADIUS)
         converged |= (cornered | (idle >= 2)) & (decrement < noise / 10)

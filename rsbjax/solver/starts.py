@@ -77,7 +77,7 @@ def _aim(model: AbstractModel, state: Progress, goal: Goal, count: Array) -> Aim
     shares = jnp.select(
         [wanted, candidate],
         np.array([[1e-12, 1e-12, 0], [1e-12, 1e-6, 0.01]]),
-        np.array([1e-4, 5e-4, 0]),
+        np.array([1e-4, 1e-3, 0]),
     )
     far = _FAR * goal.tol * model.scale(best.value, steps.satisfiable)
     last_gain = jnp.diff(state.history.objective)[-1] * (
