@@ -136,9 +136,10 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     first = jnp.searchsorted(stretch, jnp.maximum(jnp.arange(size), 1))
     slope = u * at.forces.force / 2
     fine, rough = _hermite(jnp.diff(s), [total, slope, slope - at.forces.rate * u**2 / 2])
-    # Between two plainly stable nodes with forces of one sign, G has no extremum.
+    # Between two plainly stable nodes with forces of one sign, G has no extremum; nor below q_min.
     force, stable = at.forces.force, at.forces.replicon > _PLAIN
-    plain = (stable[1:] & stable[:-1] & (force[1:] * force[:-1] >= 0))[:, None]
+    lowest, alike = stretch == stretch[cut.count - 1], force[1:] * force[:-1]
+    plain = (stable[1:] & stable[:-1] & (alike >= 0) | lowest & (alike > 0))[:, None]
     ends = [pick(total[:-1], total[1:])[:, None] for pick in (jnp.minimum, jnp.maximum)]
     fine, rough = (jnp.where(plain, jnp.clip(a, *ends), a) for a in (fine, rough))
     height = fine - total[first][jnp.minimum(stretch, size - 1), None]
@@ -161,8 +162,9 @@ def _read(cut: Steps, stretch: Array, size: int, at: objective.Evaluation, rise:
     noise = _NOISE * at.magnitude
     negative, owner = finite & (g < -10 * noise), stretch[:, None]
     parted_above = (owner == 0) | (places > least(jnp.where(negative, places, 2.0), 2.0)[owner])
-    last = owner == stretch[cut.count - 1]
-    parted_below = last | (places < -least(jnp.where(negative, -places, 0.0), 0.0)[owner])
+    parted_below = ~lowest[:, None] & (
+        places < -least(jnp.where(negative, -places, 0.0), 0.0)[owner]
+    )
     padded = jnp.pad(height.ravel(), 1, constant_values=(jnp.inf, -jnp.inf))
     before, after = padded[:-2].reshape(g.shape), padded[2:].reshape(g.shape)
     summit = (height > before) & (height >= after) & jnp.isfinite(before)

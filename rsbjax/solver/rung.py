@@ -57,23 +57,20 @@ class Aim(NamedTuple):
     expected: Array
     """A guess of that gain, on the low side."""
     share: Array
-    passing_share: Array
-    margin: Array
-    least_gain: Array
-    """That share serves if all replicons are below minus the margin, and the gain is above this."""
+    passing: Array
+    """Above this gain a rung whose replicons are all negative may leave ten times as much."""
 
     @staticmethod
     def even(floor: Array, share: float) -> "Aim":
         """With one share, whatever the replicons."""
-        return Aim(floor, *(jnp.full((), a, float) for a in (0, share, share, 0, 0)))
+        return Aim(floor, *(jnp.full((), a, float) for a in (0, share, jnp.inf)))
 
     def enough(self, best: Maximum, count: Array) -> Array:
         gain, unused = best.value - self.floor, jnp.arange(best.replicon.size) >= count
-        passing = ((best.replicon < -self.margin) | unused).all() & (gain > self.least_gain)
+        passing = ((best.replicon < 0) | unused).all() & (gain > self.passing)
         # A long step that promises little is the way out of a saddle.
         passing &= jnp.abs(best.newton()).max() < _LONG
-        share = jnp.where(passing, self.passing_share, self.share)
-        return jnp.where(jnp.isfinite(self.floor), share * gain, 0.0)
+        return jnp.where(jnp.isfinite(self.floor), (1 + 9 * passing) * self.share * gain, 0.0)
 
 
 def _landscape(frame: chart.Frame, overlaps: int, room: Room) -> Landscape:

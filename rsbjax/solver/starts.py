@@ -1,7 +1,6 @@
 """Where the next maximisation on the ladder starts."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from rsbjax._jax import select, when
@@ -72,18 +71,12 @@ def _above(state: Progress, goal: Goal) -> tuple[Steps, Array]:
 def _aim(model: AbstractModel, state: Progress, goal: Goal, count: Array) -> Aim:
     """Least closely for a rung that is neither a phase nor the last."""
     steps, best, _ = state.rung
-    candidate = (count <= 2) | (count <= FEW + 1) & any_stable(steps, best.replicon)
-    wanted = goal.restricted & (count > goal.most)
-    shares = jnp.select(
-        [wanted, candidate],
-        np.array([[1e-12, 1e-12, 0], [1e-12, 1e-6, 0.01]]),
-        np.array([1e-4, 1e-3, 0]),
-    )
-    far = _FAR * goal.tol * model.scale(best.value, steps.satisfiable)
-    last_gain = jnp.diff(state.history.objective)[-1] * (
-        (state.history.known > 1) & ~candidate & ~wanted
-    )
-    return Aim(best.value, last_gain / 5, *shares, jnp.where(count > ENOUGH, far, 0.0))
+    exact = (count <= 2) | (count <= FEW + 1) & any_stable(steps, best.replicon)
+    exact |= goal.restricted & (count > goal.most)
+    last_gain = jnp.where(state.history.known > 1, jnp.diff(state.history.objective)[-1], 0.0)
+    far = (count > ENOUGH) * _FAR * goal.tol * model.scale(best.value, steps.satisfiable)
+    rough = Aim(best.value, last_gain / 5, jnp.full((), 1e-4, float), far)
+    return select(exact, Aim.even(best.value, 1e-12), rough)
 
 
 @stage(heavy=False)
