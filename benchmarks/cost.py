@@ -51,9 +51,10 @@ def arithmetic(steps, points, nodes, hessian):
     """Exponentials and multiply-adds of one evaluation."""
     dense, peaks = points * (points + 2 * GHOSTS), points * PEAKS * nodes
     # Down, each matrix multiplies 9 or 11 columns, and up 1 or 2; a change of f is one more.
-    exponentials = steps * (2 * dense + peaks) + hessian * (steps - 1) * dense
-    products = steps * ((10 + 3 * hessian) * dense + (4 + hessian) * peaks * STENCIL)
-    return np.array([exponentials, products + hessian * (steps - 1) * (2 * steps + 1) * dense])
+    exponentials = (2 + hessian) * dense + peaks
+    products = (10 + hessian * (2 * steps + 4)) * dense + (4 + hessian) * peaks * STENCIL
+    # The last step needs no matrix.
+    return np.array([(steps - 1) * exponentials, (steps - 1) * products])
 
 
 @stage(heavy=True)
@@ -80,7 +81,7 @@ def main():
         best(jax.jit(f), square) for f in (exp_of_constant, lambda a: a @ a)
     ]
     print("per second: {:.1e} exponentials, {:.1e} multiply-adds".format(*rates))
-    coarse, fine = USUAL.points * 7 // 4, USUAL.finer().points * 3 // 2
+    coarse, fine = USUAL.points * 7 // 4, USUAL.finer().points * 7 // 4
     for name, hessian in ("gradient", False), ("Hessian", True):
         counted = arithmetic(9, coarse, USUAL.nodes, hessian)
         print(f"{name} for k = 8: {counted[0]:.1e} and {counted[1]:.1e}")

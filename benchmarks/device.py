@@ -2,11 +2,11 @@
 
     python benchmarks/device.py [BATCH ...]
 
-For each batch size, a new process checks reference values, which were computed for this project by
-a separate program, and then times full-RSB points at T = 0 and tol = 1e-6: 10,000, or on a CPU 64.
-The compile time is that of the first sweep less that of the same sweep again. Peak memory is the
-device's, or on a CPU the process's. The exit status is 1 if a value misses its reference by more
-than their two errors.
+It times one solve, at alpha = 3 and kappa = T = 0. Then for each batch size, a new process checks
+reference values, which were computed for this project by a separate program, and times full-RSB
+points at T = 0 and tol = 1e-6: 10,000, or on a CPU 64. The compile time is that of the first sweep
+less that of the same sweep again. Peak memory is the device's, or on a CPU the process's. The exit
+status is 1 if a value misses its reference by more than their two errors.
 """
 
 import json
@@ -36,7 +36,6 @@ REFERENCES = {
 
 def measured(batch):
     """One row of the table."""
-    jax.config.update("jax_enable_compilation_cache", False)
 
     def sweep(over):
         return rsb.sweep(rsb.Perceptron(3.0), over, tol=1e-6, chunk_size=batch, progress=False)
@@ -71,8 +70,11 @@ def ask(*words):
 
 
 def main(words):
+    jax.config.update("jax_enable_compilation_cache", False)
     if words[:1] == ["--machine"]:
-        print(json.dumps([machine(), jax.default_backend()]))
+        times = [timed(lambda: rsb.solve(rsb.Perceptron(3.0)).to_dict())[0] for _ in range(6)]
+        solves = f"a solve: {times[0]:.0f} s at first, then {np.median(times[1:]):.2f} s"
+        print(json.dumps([f"{machine()}\n{solves}", jax.default_backend()]))
         return 0
     if words[:1] == ["--batch"]:
         print(json.dumps(measured(int(words[1]))))

@@ -22,8 +22,8 @@ SAMPLE = [(i, j) for i in (1, 11, 20, 30) for j in (1, 11, 20, 30)]
 
 
 SYMMETRIC = {
-    "satisfiable": {"alpha": np.linspace(0.1, 1.2, 16), "kappa": np.linspace(0, 0.3, 16)},
-    "warm": {"alpha": np.linspace(0.5, 3, 16), "T": np.linspace(0.5, 2, 16)},
+    "satisfiable": {"alpha": np.linspace(0.1, 1.2, 32), "kappa": np.linspace(0, 0.3, 32)},
+    "warm": {"alpha": np.linspace(0.5, 3, 32), "T": np.linspace(0.5, 2, 32)},
 }
 
 
@@ -52,12 +52,12 @@ def main():
     print(f"ten times the points: {10 * fast / (small / 100):.1f} times the time")
     print(f"peak memory: {before:.2f} GB after 100 points, {after:.2f} GB after {grid.phase.size}")
 
+    symmetric = partial(rsb.sweep, rsb.Perceptron(1), tol=1e-6, progress=False)
+    print(f"compilation and an RS point: {timed(symmetric, {'alpha': [1]})[0]:.1f} s")
     for name, over in SYMMETRIC.items():
-        seconds, found = timed(
-            partial(rsb.sweep, tol=1e-6, progress=False), rsb.Perceptron(1), over
-        )
+        seconds, found = timed(symmetric, over)
         point = seconds / found.phase.size
-        print(f"{name}:", *np.unique(found.phase), f"{point:.3f} s, speed-up {slow / point:.0f}")
+        print(f"{name}:", *np.unique(found.phase), f"{point:.5f} s, speed-up {slow / point:.0f}")
 
     errors = []
     for index, (_, (theirs, _)) in runs.items():
