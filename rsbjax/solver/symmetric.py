@@ -140,8 +140,8 @@ def _maximum(problem: _Problem, start: Array) -> tuple[Maximum, Field]:
         return (state[0] < _ROUNDS) & ~state[2].converged
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(examine, start))
-    *_, best, top = lax.while_loop(going, newton, (0, start, *blank))
-    return best, top
+    first: tuple = 0, start, *blank
+    return lax.while_loop(going, newton, first)[2:]
 
 
 def confirm(model: AbstractModel, tol: Array) -> Symmetric:
