@@ -57,8 +57,8 @@ class Chunks(NamedTuple):
 
     @property
     def threads(self) -> int:
-        """Chunks in flight. One keeps only one core busy, and an accelerator waits for the host."""
-        return -(-cores() // len(self.devices)) if self.devices[0].platform == "cpu" else 2
+        """Chunks in flight. Each keeps one core busy, and one more fills the waits for Python."""
+        return 1 + (-(-cores() // len(self.devices)) if self.devices[0].platform == "cpu" else 1)
 
     def smaller(self) -> "Chunks":
         """Those for the few points that need more resolution, and so more memory."""
