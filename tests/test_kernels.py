@@ -11,7 +11,6 @@ from rsbjax._linalg import eigh
 from rsbjax._staged import stage
 from rsbjax.ansatz.staircase import typical
 from rsbjax.parisi.grid import Resolution
-from rsbjax.parisi.kernel import gathered, scattered
 from rsbjax.solver import objective
 
 
@@ -30,16 +29,6 @@ def test_eigenvectors_of_a_matrix_that_is_partly_diagonal(count):
     values, vectors = jax.jit(eigh)(matrix)
     np.testing.assert_allclose(vectors * values @ vectors.T, matrix, atol=1e-12)
     np.testing.assert_allclose(vectors @ vectors.T, np.eye(70), atol=1e-12)
-
-
-@pytest.mark.parametrize("add", [scattered, gathered])
-def test_bands_are_added_alike_on_every_device(add):
-    rng = np.random.default_rng(0)
-    dense, bands = rng.normal(size=(30, 20)), rng.normal(size=(3, 30, 12))
-    first, expected = rng.integers(0, 9, (3, 30), np.int32), dense.copy()
-    for (peak, row), start in np.ndenumerate(first):
-        expected[row, start : start + 12] += bands[peak, row]
-    np.testing.assert_allclose(jax.jit(add)(dense, first, bands), expected, atol=1e-14)
 
 
 @stage(heavy=False)

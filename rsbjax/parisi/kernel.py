@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -17,26 +16,6 @@ from rsbjax.parisi.quadrature import find_peaks, grid_logs, grid_terms, highest_
 def hermite(order: int, square: Array) -> Array:
     """variance^order times the Gaussian's derivative of that order by it, over the Gaussian."""
     return (square - 1) / 2 if order == 1 else (square * (square - 6) + 3) / 4
-
-
-def scattered(dense: Array, first: Array, bands: Array) -> Array:
-    """A matrix, plus each of `bands[peak, row]` from the column `first[peak, row]` on."""
-    rows = lax.broadcasted_iota(first.dtype, first.shape, 1)
-    return lax.scatter_add(
-        *(dense, jnp.stack([rows, first], axis=-1), bands),
-        lax.ScatterDimensionNumbers((2,), (0,), (0, 1)),
-        mode="promise_in_bounds",
-    )
-
-
-def gathered(dense: Array, first: Array, bands: Array) -> Array:
-    """The same entry by entry, so that a GPU need not write the matrix to its memory first."""
-    rows, columns = (lax.broadcasted_iota(first.dtype, dense.shape, axis) for axis in (0, 1))
-    for start, band in zip(first, bands, strict=True):
-        place = columns - start[:, None]
-        inside = jnp.clip(place, 0, band.shape[1] - 1)
-        dense += jnp.where(place == inside, take(band, (rows, inside)), 0.0)
-    return dense
 
 
 class Kernel(NamedTuple):
@@ -76,8 +55,12 @@ class Kernel(NamedTuple):
         dense = exp_of_constant(terms - self.top[:, None])
         if order:
             dense *= hermite(order, (self.z - self.y[:, None]) ** 2 * (1 / self.variance))
-        add = scattered if jax.default_backend() == "cpu" else gathered
-        return add(dense, self.first, self.bands[order])
+        rows = lax.broadcasted_iota(self.first.dtype, self.first.shape, 1)
+        return lax.scatter_add(
+            *(dense, jnp.stack([rows, self.first], axis=-1), self.bands[order]),
+            lax.ScatterDimensionNumbers((2,), (0,), (0, 1)),
+            mode="promise_in_bounds",
+        )
 
     def mean(self, columns: Array, order: int = 0) -> Array:
         """The mean around each target of a function on the grid, or of each of several."""
