@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 
 # Beyond this many threads the interpreter's lock is the limit: use more processes.
 _MOST_THREADS = 8
+# Seconds, and far fewer than any compilation takes.
 _SOON = 0.05
 
 

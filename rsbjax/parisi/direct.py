@@ -17,6 +17,7 @@ from rsbjax.parisi.cumulants import Cumulants, Part, cumulants_of
 from rsbjax.parisi.grid import Grid, Layout, make_grid
 
 _GRADED = Layout(4, 0, 0.0, 1.0, 1.0)
+# `exp_of_constant` takes nothing much larger.
 _LARGEST = 600.0
 
 

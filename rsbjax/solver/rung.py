@@ -23,6 +23,7 @@ _SCANNED = 3
 _LOOSE = 1e-9
 # Below this replicon the test of an RS state has only to say where to add an overlap.
 _UNSTABLE = -0.5
+# A Newton step this long that promises little is the way out of a saddle.
 _LONG = 0.3
 
 
@@ -68,7 +69,6 @@ class Aim(NamedTuple):
     def enough(self, best: Maximum, count: Array) -> Array:
         gain, unused = best.value - self.floor, jnp.arange(best.replicon.size) >= count
         passing = ((best.replicon < 0) | unused).all() & (gain > self.passing)
-        # A long step that promises little is the way out of a saddle.
         passing &= jnp.abs(best.newton()).max() < _LONG
         return jnp.where(jnp.isfinite(self.floor), (1 + 9 * passing) * self.share * gain, 0.0)
 
