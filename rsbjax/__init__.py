@@ -2,7 +2,7 @@
 
 import jax
 
-from rsbjax import plot, replica, simulate, toolkit, two_layer
+from rsbjax import optim, plot, replica, simulate, toolkit, two_layer
 from rsbjax.analysis.capacities.capacity import capacity, margin
 from rsbjax.analysis.capacities.result import Capacity
 from rsbjax.analysis.glass.complexity import Complexity, complexity
@@ -11,7 +11,7 @@ from rsbjax.analysis.glass.threshold import Threshold, algorithmic_threshold
 from rsbjax.analysis.transitions.boundaries import boundaries
 from rsbjax.analysis.transitions.locate import Transition, transition
 from rsbjax.ansatz.abstract import AbstractAnsatz
-from rsbjax.ansatz.smooth import PiecewiseLinear, Polynomial
+from rsbjax.ansatz.smooth import Chebyshev, PiecewiseLinear, Polynomial
 from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
 from rsbjax.errors import ConvergenceError
 from rsbjax.io.data.read import read_covariance, read_eigenvalues, read_patterns
@@ -42,6 +42,7 @@ __all__ = [
     "AbstractAnsatz",
     "AbstractSpinGlass",
     "Capacity",
+    "Chebyshev",
     "Complexity",
     "ConvergenceError",
     "CriticalTemperatures",
@@ -77,6 +78,7 @@ __all__ = [
     "load",
     "load_sweep",
     "margin",
+    "optim",
     "plot",
     "ppde",
     "read_covariance",

@@ -24,7 +24,7 @@ LAYERS = [
     "replica",
     "pde",
     "order",
-    "errors _core",
+    "errors _core optim",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
 

@@ -1,9 +1,10 @@
-"""Small symmetric matrices, of which only some rows and columns may be in use."""
+"""Small matrices, of which only some rows and columns may be in use."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,19 +17,23 @@ from rsbjax._core.control import batch_max, take
 _SIZES = (10, 20, 36, 64)
 
 
-def _eigh(matrix: Array) -> tuple[Array, Array]:
-    """`jnp.linalg.eigh`, taken one matrix at a time under `vmap` on a CPU.
+def _in_turn(function: Callable[[Array], Any], matrix: Array) -> Any:
+    """A function of LAPACK's, taken one matrix at a time under `vmap` on a CPU.
 
     There JAX hands a batch to the thread pool that is running the program, and waits. With as many
     programs running as the pool has threads, it waits for ever.
     """
+    in_turn = jax.custom_batching.sequential_vmap(function)
+    return lax.platform_dependent(matrix, cpu=in_turn, default=function)
 
-    def together(matrix: Array) -> tuple[Array, Array]:
-        values, vectors = jnp.linalg.eigh(matrix)
-        return values, vectors
 
-    in_turn = jax.custom_batching.sequential_vmap(together)
-    return lax.platform_dependent(matrix, cpu=in_turn, default=together)
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    return _in_turn(lambda matrix: tuple(jnp.linalg.eigh(matrix)), matrix)
+
+
+def inverse(matrix: Array) -> Array:
+    """That of a constant."""
+    return _in_turn(lambda matrix: jnp.linalg.inv(matrix), matrix)
 
 
 def packing(used: Array, length: int) -> tuple[Array, Array]:

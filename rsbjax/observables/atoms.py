@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from rsbjax._core.control import is_concrete
 
@@ -18,9 +18,9 @@ class Atoms(NamedTuple):
     """The probability of each."""
 
 
-def listed(atoms: Atoms) -> Atoms:
-    """Without those of zero weight, except under `jit` or `vmap`, where shapes are fixed."""
-    positions, weights = atoms
-    if not is_concrete(atoms):
-        return Atoms(jnp.where(weights == 0, 0.0, positions), weights)
-    return Atoms(*(jnp.asarray(np.asarray(a)[np.asarray(weights) != 0]) for a in atoms))
+def listed(atoms: Atoms, weights: Array | None = None) -> Atoms:
+    """Without those whose weights, or else `weights`, are 0, unless the shapes are traced."""
+    absent = lax.stop_gradient(atoms.weights if weights is None else weights) == 0
+    if not is_concrete(absent):
+        return Atoms(*(jnp.where(absent, 0.0, a) for a in atoms))
+    return Atoms(*(a[np.flatnonzero(~absent)] for a in atoms))

@@ -1,71 +1,44 @@
 """A solution's order parameter function."""
 
-import dataclasses
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from rsbjax._core.checks import real, require_float64
-from rsbjax._core.control import is_concrete, stop_gradient
-from rsbjax._core.memory import remembered
+from rsbjax._core.autodiff import without_derivative
+from rsbjax._core.checks import Check, enforce, real, require_float64
+from rsbjax._core.control import in_blocks, is_concrete, stop_gradient
+from rsbjax._core.stages import stage
 from rsbjax.ansatz.smooth import depth
-from rsbjax.observables import local_equation
-from rsbjax.order.moves import smooth_height
+from rsbjax.observables.remapping import remapped
+from rsbjax.order import profile
 from rsbjax.order.opf import StepOPF, from_steps
+from rsbjax.order.state import State
 from rsbjax.order.steps import Steps
-from rsbjax.replica.abstract import AbstractModel
+from rsbjax.replica.abstract import AbstractModel, Observables
+
+# The points that one compiled program takes at once.
+_BLOCK = 256
 
 
-class OrderParameter(eqx.Module):
-    """x(q), which is 0 below `q_min` and 1 from `q_ea` on.
+class AbstractOrderParameter(eqx.Module):
+    """What x(q) and its error have in common."""
 
-    At T > 0 a continuous part is solved for when it is first used, from the condition that its
-    replicon vanishes. Otherwise it is interpolated between the steps.
-    """
+    _ends: Array
+    """q_min and q_ea, and in a second row their errors."""
+    _state: State
 
-    q_min: Array
-    """The least overlap."""
-    q_ea: Array
-    """The greatest overlap, which is Edwards and Anderson's."""
-    _steps: Steps
-    _smooth: Array
-    _overlaps: int = eqx.field(static=True)
-    _model: AbstractModel | None = None
-    """That of which the steps approximate the unrestricted maximum."""
-    _curve: tuple[local_equation.Curve, Array] | None = None
-    """What stands for the model once its local equation is solved, and whether that succeeded."""
+    @property
+    def _steps(self) -> Steps:
+        return self._state.steps
 
-    def _single(self) -> Steps:
+    def _single(self) -> State:
         require_float64()
-        if self.q_min.ndim:
+        if self._ends.ndim > 2:
             raise ValueError("This is a batch of solutions: index it first, as in sol[0].opf.")
-        return self._steps
-
-    def _solved(self) -> "OrderParameter":
-        """With a curve in place of the model."""
-        self._single()
-
-        def compute() -> OrderParameter:
-            model, steps, q = stop_gradient((self._model, self._steps, (self.q_ea, self.q_min)))
-            top, lowest = 1 - jnp.stack(q) / steps.norm
-            wanted, last = local_equation.applies(steps, self._smooth, top), self._smooth[1]
-            curve = None
-            if model is not None and (not is_concrete(wanted) or wanted):
-                ends = jnp.stack([top, jnp.where(last == steps.count - 1, lowest, steps.u[last])])
-                curve = local_equation.solved(model.packed(), steps, self._smooth, ends)
-            return dataclasses.replace(self, _model=None, _curve=curve)
-
-        return remembered(self, "_solved", compute)
-
-    def in_units(self, unit: Array) -> "OrderParameter":
-        """The same shape, with every overlap multiplied by `unit`."""
-        steps = self._steps._replace(norm=unit * self._steps.norm)
-        return OrderParameter(
-            unit * self.q_min, unit * self.q_ea, steps, self._smooth, self._overlaps
-        )
+        return self._state
 
     def _depth(self, q: Array) -> Array:
         """u at these overlaps."""
@@ -74,47 +47,25 @@ class OrderParameter(eqx.Module):
     def _overlap(self, u: Array) -> Array:
         return self._steps.norm * (1 - u)
 
-    def _cell(self, u: Array) -> Array:
-        steps = self._single()
-        return jnp.clip((steps.u < u[..., None]).sum(-1) - 1, 0, jnp.maximum(steps.count - 2, 0))
+    def _height(self, u: Array, order: int = 0) -> Array:
+        """m, or its slope by u, between q_min and q_ea."""
+        pieces = self._single().pieces
+        return in_blocks(lambda u: profile.heights(pieces, u)[order], u, _BLOCK)
 
-    def _continuous(self, u: Array) -> Array:
-        return (self._cell(u) >= self._smooth[0]) & (self._cell(u) < self._smooth[1])
+    def _inverse(self, m: Array) -> Array:
+        pieces = self._single().pieces
+        return self._overlap(in_blocks(lambda m: profile.depths(pieces, m), m, _BLOCK))
 
-    def _interpolated(self, u: Array) -> Array:
-        """m of the continuous part, kept between the plateaus that adjoin it."""
-        first, last = self._smooth
-
-        def through(steps: Steps) -> Array:
-            m = smooth_height(steps, first, last, jnp.log(jnp.maximum(u, 1e-300)), fine=True)
-            return jnp.clip(m, steps.m[last], jnp.where(first > 0, steps.m[first - 1], jnp.inf))
-
-        if self._curve is None:
-            return through(self._steps)
-        # The steps still say how m changes with the model's parameters.
-        curve, found = self._curve
-        m = through(self._steps)
-        fixed = through(stop_gradient(self._steps))
-        return jnp.where(found, m - fixed + curve.at(jnp.maximum(u, 1e-300)), m)
-
-    @jax.jit
-    def _height(self, u: Array) -> Array:
-        """m between q_min and q_ea."""
-        m = jnp.where(self._continuous(u), self._interpolated(u), self._steps.m[self._cell(u)])
-        return m + 0 * (u + self.q_min)
-
-    def _stretch(self) -> Array:
-        """The least and the greatest q of the continuous part."""
-        steps, (first, last) = self._steps, self._smooth
-        lowest = jnp.where(last == steps.count - 1, self.q_min, self._overlap(steps.u[last]))
-        return jnp.stack([lowest, jnp.where(first == 0, self.q_ea, self._overlap(steps.u[first]))])
+    def _outside(self, top: ArrayLike) -> ArrayLike:
+        """What stands above q_ea."""
+        return top
 
     def _scaled(self, q: ArrayLike, factor: Array, top: ArrayLike) -> Array:
         q = real("q", q)
-        m = self._solved()._height(self._depth(q))
+        m, (q_min, q_ea) = self._height(self._depth(q)), self._ends[0]
         finite = jnp.isfinite(factor)
         inside = jnp.where(finite | ~(m > 0), m * jnp.where(finite, factor, 1.0), jnp.inf)
-        return jnp.where(q < self.q_min, 0.0, jnp.where(q >= self.q_ea, top, inside))
+        return jnp.where(q < q_min, 0.0, jnp.where(q >= q_ea, self._outside(top), inside + 0 * q))
 
     def x(self, q: ArrayLike) -> Array:
         """x(q). At T = 0 beyond capacity it vanishes below q = 1: use `beta_x` there."""
@@ -129,19 +80,144 @@ class OrderParameter(eqx.Module):
 
     def xi(self, t: ArrayLike) -> Array:
         """beta x dq/dt along Györgyi's q(t), Eq. 7.66; in the satisfiable phase, x dq/dt."""
-        steps, u_top, u_max = self._single(), self._depth(self.q_ea), self._depth(self.q_min)
+        singular, (u_max, u_top) = self._single().pieces.singular[0], self._depth(self._ends[0])
+        # At T = 0 a continuous beta x diverges as dq/dt vanishes, and xi is their limit.
         s = 1 - real("t", t)
-        # At T = 0 a continuous beta x diverges as dq/dt vanishes; the last step gives xi there.
-        diverges = steps.zero_temperature & (self._smooth[0] == 0) & (self._smooth[1] > 0)
-        s = jnp.maximum(
-            s, jnp.where(diverges, jnp.sqrt(steps.u[1] / jnp.where(diverges, u_max, 1.0)) / 2, 0.0)
+        s = jnp.where(singular & (s < 1e-6), 1e-6, s)
+        rate = self._steps.norm * (u_max - u_top) * (u_top + 2 * (1 - u_top) * s)
+        return self._height(depth(u_top, u_max, s)) * rate
+
+    def _checked_inverse(self, valid: Check, m: Array) -> Array:
+        enforce([valid])
+        return jnp.where(valid.holds, self._inverse(jnp.where(valid.holds, m, 0.0)), jnp.nan)
+
+    def q(self, x: ArrayLike) -> Array:
+        """Parisi's q(x), the inverse of `x`, for x from 0 to 1. It is level where x(q) jumps."""
+        x, steps = real("x", x), self._steps
+        m = x / jnp.where(steps.zero_temperature, 1.0, steps.T)
+        valid = Check((x >= 0) & (x <= 1), "x must lie between 0 and 1, not {}.", x)
+        return self._checked_inverse(valid, jnp.where(steps.zero_temperature & (x > 0), jnp.inf, m))
+
+    def q_of_beta_x(self, m: ArrayLike) -> Array:
+        """The inverse of `beta_x`, which is the form of q(x) that has a limit at T = 0."""
+        m = real("m", m)
+        valid = Check(m >= 0, "beta x must not be negative, not {}.", m)
+        return self._checked_inverse(
+            valid, jnp.where(self._steps.satisfiable & (m < jnp.inf), 0.0, m)
         )
-        rate = steps.norm * (u_max - u_top) * (u_top + 2 * (1 - u_top) * s)
-        return self._solved()._height(depth(u_top, u_max, s)) * rate
+
+    def _rows(self, at_ends: Array) -> Array:
+        """A number for each node of the ends, as a row (lower, upper) for each piece."""
+        pieces = self._single().pieces
+        rows = at_ends[pieces.fills[:, None] + np.array([1, 0])]
+        rows = jnp.where(pieces.used[:, None], rows, jnp.nan)[::-1]
+        return rows[np.asarray(pieces.used)[::-1]] if is_concrete(pieces.fills) else rows
+
+    def _nodes(self) -> Array:
+        """q at the atoms and the ends of the pieces, from the top down."""
+        ends, (q_min, q_ea) = self._single().pieces.ends, self._ends[0]
+        index = jnp.arange(ends.m.size)
+        q = jnp.where(index == 0, q_ea, self._overlap(ends.u[:-1]))
+        return jnp.where(index >= ends.count - 1, q_min, q)
+
+
+class OrderParameterError(AbstractOrderParameter):
+    """The estimated absolute error of each function of an `OrderParameter`.
+
+    Close to a jump it is that on the same side, since the jump's place has an error of its own.
+    """
+
+    @property
+    def q_min(self) -> Array:
+        """That of the least overlap."""
+        return self._ends[..., 1, 0]
+
+    @property
+    def q_ea(self) -> Array:
+        """That of the greatest overlap."""
+        return self._ends[..., 1, 1]
+
+    @property
+    def pieces(self) -> Array:
+        """That of each end of each piece."""
+        return self._rows(self._node_errors())
+
+    def _node_errors(self) -> Array:
+        _, _, pieces, error, _ = self._single()
+        index = jnp.arange(pieces.ends.m.size)
+        own = jnp.where(index == 0, self.q_ea, pieces.ends.norm * error.u[:-1])
+        return jnp.where(index >= pieces.ends.count - 1, self.q_min, own)
+
+    def _height(self, u: Array, order: int = 0) -> Array:
+        own = self._single()[2:4]
+        return in_blocks(lambda u: profile.height_errors(*own, u)[order], u, _BLOCK)
+
+    def _inverse(self, m: Array) -> Array:
+        own = self._single()[2:4]
+        return self._steps.norm * in_blocks(lambda m: profile.depth_errors(*own, m), m, _BLOCK)
+
+    def _outside(self, top: ArrayLike) -> ArrayLike:
+        return 0.0
+
+
+class OrderParameter(AbstractOrderParameter):
+    """x(q), which is 0 below `q_min` and 1 from `q_ea` on: atoms, plateaus and smooth pieces."""
+
+    _overlaps: int = eqx.field(static=True)
+
+    @property
+    def q_min(self) -> Array:
+        """The least overlap."""
+        return self._ends[..., 0, 0]
+
+    @property
+    def q_ea(self) -> Array:
+        """The greatest overlap, which is Edwards and Anderson's."""
+        return self._ends[..., 0, 1]
+
+    @property
+    def pieces(self) -> Array:
+        """A row (lower, upper) for each interval on which x rises. Under `jit`, NaN pads them."""
+        return self._rows(self._nodes())
+
+    @property
+    def error(self) -> OrderParameterError:
+        """The same functions, giving their absolute errors."""
+        own = self._ends, self._state
+        return OrderParameterError(*without_derivative(stop_gradient(own), own))
+
+    def in_units(self, unit: Array) -> "OrderParameter":
+        """The same shape, with every overlap multiplied by `unit`."""
+        state = self._state
+        steps, ends = (a._replace(norm=unit * a.norm) for a in (state.steps, state.pieces.ends))
+        state = state._replace(steps=steps, pieces=state.pieces._replace(ends=ends))
+        return OrderParameter(unit * self._ends, state, self._overlaps)
 
     def steps(self) -> StepOPF:
-        """The finest step function solved for, padded at q_min with steps of zero width."""
-        steps = self._single()
+        """The finest free steps solved for, padded at q_min with steps of zero width."""
+        steps = self._single().steps
         if is_concrete(self) and jnp.isnan(self.q_min):
             raise ValueError("This solve failed, so it has no order parameter.")
         return from_steps(steps, self._overlaps)
+
+
+@stage(heavy=False)
+def _ends(*rows: Observables) -> Array:
+    return jnp.array([[row.q_min, row.q_ea] for row in rows])
+
+
+def order_parameter(
+    model: AbstractModel, values: Observables, errors: Observables, state: State, overlaps: int
+) -> OrderParameter:
+    """That of a solved state, whose steps are reported with this many `overlaps`."""
+    shown = remapped(model, state) if model.remaps else state
+    return OrderParameter(_ends(values, stop_gradient(errors)), shown, overlaps)
+
+
+@stage(heavy=False)
+def of_steps(model: AbstractModel, steps: Steps, parts: Array) -> OrderParameter:
+    """That which some steps stand for. Its errors are those of the interpolation alone."""
+    extent, exact = jnp.stack([steps.u[0], steps.u_max]), jax.tree.map(jnp.zeros_like, steps)
+    values = model.observables(steps, jnp.zeros(()), jnp.zeros(()))
+    errors = values.filled(jnp.zeros_like(values.vector()))
+    return order_parameter(model, values, errors, State.of(steps, parts, extent, exact), steps.m.size)

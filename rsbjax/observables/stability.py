@@ -4,34 +4,39 @@ import jax.numpy as jnp
 from jax import Array
 
 from rsbjax._core.stages import stage
+from rsbjax.order.state import Stretches
 from rsbjax.order.steps import Steps
 from rsbjax.pde.probes import ProbedSteps, cut, pairwise, pointwise
 from rsbjax.pde.term import AbstractExpandable
 from rsbjax.replica.functional import AbstractFunctional
 
-Stretch = tuple[Array, Array]
-"""The first and last node, and the least and greatest q, of the continuous part."""
-
 
 @stage(heavy=True)
-def _replicons(steps: Steps, stretch: Stretch, probed: ProbedSteps, q: Array) -> Array:
-    nodes, ((first, last), (lowest, highest)) = probed.nodes, stretch
+def _replicons(steps: Steps, stretch: Stretches, probed: ProbedSteps, q: Array) -> Array:
+    nodes, u = probed.nodes, 1 - q[0, :, None]
     own = probed.expansion.replicons(nodes)
     # Steps that stand for a continuous x(q) leave ripples in the diagonal, which is dF/dq. So its
-    # mean over each step replaces it, with a weight that fades within a step of the diagonal.
-    forces = probed.expansion.forces()
-    cell = (steps.u < 1 - q[0, :, None]).sum(1) - 1
-    cell = jnp.clip(cell, first, last - 1)
-    ends = probed.own[jnp.stack([cell, cell + 1])]
-    mean = -jnp.diff(forces.saddle_residual[ends], axis=0)[0] / steps.variance[cell]
+    # mean over each cell replaces it, with a weight that fades within a cell of the diagonal.
+    inside = (
+        (stretch.last > stretch.first) & (u > stretch.upper - 1e-15) & (u < stretch.lower + 1e-15)
+    )
+    first, last = (a[jnp.argmax(inside, axis=1)] for a in stretch[:2])
+    step = jnp.clip((steps.u < u).sum(1) - 1, first, last - 1)
+    cell = step - (step - first) % stretch.stride + jnp.array([[0], [1]]) * stretch.stride
+    forces, ends, width = (
+        probed.expansion.forces(),
+        probed.own[cell],
+        jnp.diff(steps.u[cell], axis=0)[0],
+    )
+    mean = -jnp.diff(forces.saddle_residual[ends], axis=0)[0] / width
     mean /= jnp.sqrt(forces.unit[ends].prod(0))
     ripple = forces.replicon[nodes[0]] - mean
-    weight = jnp.maximum(1 - (q[1:] - q[0]) / steps.variance[cell], 0.0).prod(0)
+    weight = jnp.maximum(1 - (q[1:] - q[0]) / width, 0.0).prod(0)
     smooth = jnp.where((nodes == nodes[0]).all(0), mean, own - weight * ripple)
-    return jnp.where((last > first) & (q[0] >= lowest) & (q[0] <= highest), smooth, own)
+    return jnp.where(inside.any(1), smooth, own)
 
 
-def replicons(functional: AbstractFunctional, steps: Steps, stretch: Stretch, q: Array) -> Array:
+def replicons(functional: AbstractFunctional, steps: Steps, stretch: Stretches, q: Array) -> Array:
     """Györgyi's Eq. 7.30 times D(q2) D(q3), or Eq. 8.30, at the three rows of `q`."""
     return pointwise(lambda q: _replicons(steps, stretch, cut(functional, steps, q), q), steps, q)
 

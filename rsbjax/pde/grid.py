@@ -55,6 +55,8 @@ class Resolution(NamedTuple):
 
     Then the `SPARSE` layout is used where it applies.
     """
+    thin_steps: bool = False
+    """Whether there are many steps far narrower than the field's features."""
 
     def finer(self) -> "Resolution":
         """A discretisation that shares no node with this one, for checking it."""

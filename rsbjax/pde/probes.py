@@ -39,7 +39,8 @@ def solved(probed: ProbedSteps) -> ParisiExpansion:
     return probed.expansion
 
 
-def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
+def divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
+    """The steps cut at these overlaps, with their nodes, and those of the steps' own."""
     own, top = steps.u[jnp.minimum(jnp.arange(steps.m.size), steps.count - 1)], steps.u[0]
     u = jnp.where(1 - q < _TOP, jnp.minimum(top, _TOP), jnp.minimum(1 - q, 1 - _BOTTOM))
     nearest = own[jnp.argmin(jnp.abs(u[:, None] - own), axis=1)]
@@ -48,9 +49,9 @@ def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
     heights = jnp.append(1 / steps.T, steps.m)
     m = heights[jnp.minimum((own <= merged[:, None]).sum(1), steps.count)]
     eta = jnp.where(merged[0] < top, merged[0] * heights[0], steps.eta)
-    divided = steps.reshaped(merged, m, (merged < 2).sum(), eta)
+    finer = steps.reshaped(merged, m, (merged < 2).sum(), eta)
     return (
-        divided,
+        finer,
         jnp.searchsorted(merged, u).astype(int),
         jnp.searchsorted(merged, own).astype(int),
     )
@@ -58,7 +59,7 @@ def _divided(steps: Steps, q: Array) -> tuple[Steps, Array, Array]:
 
 @stage(heavy=True)
 def _expanded(term: AbstractExpandable, steps: Steps, q: Array) -> ProbedSteps:
-    steps, *nodes = _divided(steps, q)
+    steps, *nodes = divided(steps, q)
     return ProbedSteps(steps, term.expand(steps, 1), *nodes)
 
 

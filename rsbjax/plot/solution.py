@@ -6,6 +6,7 @@ import numpy as np
 
 from rsbjax.pde.fields import Fields, spde
 from rsbjax.plot.axes import labelled
+from rsbjax.plot.order_parameter import opf, support
 from rsbjax.replica.model import Model
 from rsbjax.solver.solution import Solution
 
@@ -24,37 +25,6 @@ def _checked(solution: Solution) -> Solution:
     return solution
 
 
-def _support(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
-    """The overlaps at which x(q) jumps, and points across its continuous part."""
-    lowest, highest = np.asarray(solution.opf._stretch())
-    inside = lowest + (highest - lowest) * np.sin(np.linspace(0, np.pi / 2, 200)[1:-1]) ** 2
-    return np.asarray(solution.overlaps.scaled.atoms.positions), inside[: 200 * (highest > lowest)]
-
-
-def opf(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
-    """Draw x(q); at T = 0 beyond capacity, beta x(q), cut off where it diverges.
-
-    Args:
-        solution: What `solve` returned.
-        ax: The axes to draw on; by default those of a new figure.
-        **style: For Matplotlib's `plot`, such as `label`.
-    """
-    order, cold = _checked(solution).opf, bool(solution.opf._steps.zero_temperature)
-    ax = labelled(ax, "$q$", r"$\beta x(q)$" if cold else "$x(q)$")
-    jumps, inside = _support(solution)
-    norm = float(solution.self_overlap)
-    q = np.concatenate([[0, norm], jumps - 1e-12, jumps + 1e-12, inside])
-    q = np.unique(np.clip(q, 0, norm))
-    height = np.asarray(order.beta_x(q) if cold else order.x(q))
-    if cold:
-        top = max(2 * float(order.beta_x(norm - 0.05 * (norm - solution.q_min) - 1e-12)), 1.0)
-        height = np.minimum(height, 1e3 * top)
-        top = max(top, ax.get_ylim()[1]) if ax.lines else top
-        ax.set_ylim(-0.04 * top, top)
-    ax.plot(q, height, **style)
-    return ax
-
-
 def stabilities(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "Axes":
     """Draw rho(Delta), with gaps shaded, and each atom as a stem as high as its weight.
 
@@ -67,18 +37,18 @@ def stabilities(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -
         **style: For Matplotlib's `plot`, such as `label`.
     """
     rho = _checked(solution).stabilities
-    corrected = rho._distribution.correction() is not None
+    corrected = rho._rho.distribution.correction() is not None
     rho = rho.correction if corrected else rho
     names = r"$\Delta$", r"$\rho_1(\Delta)$" if corrected else r"$\rho(\Delta)$"
     glass = isinstance(solution.model, Model) and solution.model._declared().covariance
     ax = labelled(ax, *(("local field $y$", "$P(y)$") if glass else names))
-    nodes, weights = np.ravel(rho._rule.nodes), np.abs(np.ravel(rho._rule.weights))
+    nodes, weights = np.ravel(rho._rho.rule.nodes), np.abs(np.ravel(rho._rho.rule.weights))
     span = np.quantile(nodes, [3e-4, 1 - 3e-4], weights=weights, method="inverted_cdf") + [
         -0.3,
         0.3,
     ]
     gaps = np.clip(rho.gaps, *span)
-    sharp = np.append(gaps, rho._distribution.breakpoints)
+    sharp = np.append(gaps, rho._rho.distribution.breakpoints)
     near = np.append(-1, 1)[:, None] * np.geomspace(1e-9, 0.05, 24)
     y = np.unique(
         np.clip(np.append(np.linspace(span[0], span[1], 400), sharp[:, None] + near.ravel()), *span)
@@ -144,7 +114,7 @@ def replicons(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> 
         **style: For Matplotlib's `plot`, such as `label`.
     """
     ax = labelled(ax, "$q$", r"$D(q_2)\,D(q_3)\,\lambda(q, q_2, q_3)$")
-    jumps, inside = _support(_checked(solution))
+    jumps, inside = support(_checked(solution).opf)
     q = np.append(jumps, inside[::7])
     ax.axhline(0, color="0.7", linewidth=0.8)
     for upper, label, marker in (
@@ -178,7 +148,7 @@ def convergence(
     name = name or ("entropy" if solution.opf._steps.satisfiable else "free_energy")
     if name not in (known := past.values.named()):
         raise ValueError(f"name must be one of {list(known)}, not {name!r}.")
-    value, error = float(solution._named()[name]), float(solution.error.named()[name])
+    value, error = float(solution._numbers().named()[name]), float(solution.error.named()[name])
     if error == 0:
         raise ValueError(f"{name} is exactly {value:g} here, so nothing converges.")
     ax = labelled(ax, "steps $k$", f"distance from the final {name.replace('_', ' ')}")

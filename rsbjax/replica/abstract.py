@@ -31,6 +31,7 @@ class Observables(NamedTuple):
     q_min: Array
     q_ea: Array
     eta: Array
+    break_point: Array
     scalars: dict[str, Array] = {}
 
     def vector(self) -> Array:
@@ -40,6 +41,11 @@ class Observables(NamedTuple):
     def filled(self, vector: Any) -> "Observables":
         """The inverse of `vector`, for these names."""
         return jax.tree.unflatten(jax.tree.structure(self), list(vector))
+
+    def times(self, unit: Array) -> "Observables":
+        """Those of a model whose energies and T are multiplied by `unit`."""
+        energies = {"free_energy": unit * self.free_energy, "energy": unit * self.energy}
+        return self._replace(**energies, eta=self.eta / unit)
 
     def named(self) -> dict[str, Array]:
         """All of them by name."""
@@ -51,8 +57,8 @@ NUMBERS = Observables._fields[:-1]
 
 # What else a result's dictionary, its dataset or its file holds.
 _TAKEN = "phase", "stable", "converged", "result", "error", "at_replicon", "about", "objective"
-_TAKEN_AXES = ("node", "step", "steps", "end", "rung", "overlap", "point")
-_TAKEN_STEMS = ("opf_", "fields_", "convergence_")
+_TAKEN_AXES = ("node", "step", "steps", "end", "rung", "overlap", "point", "piece", "term", "place")
+_TAKEN_STEMS = ("opf_", "pieces_", "fields_", "convergence_")
 
 
 def check_names(names: Iterable[Any]) -> None:
@@ -101,6 +107,28 @@ class AbstractModel(eqx.Module):
     def outputs(self, state: Observables) -> Mapping[str, Any]:
         """Further numbers by name, as JAX functions of a solution's numbers and `scalars`."""
         return {}
+
+    @property
+    def remaps(self) -> bool:
+        """Whether the solver's overlaps are others than those which a solution shows."""
+        return False
+
+    def overlaps(self, steps: Steps) -> Steps:
+        """The same x(q), in the overlaps that a solution shows."""
+        return steps
+
+    def own_steps(self, steps: Steps) -> Steps:
+        """The inverse of `overlaps`."""
+        return steps
+
+    def shown_domain(self) -> SelfOverlapDomain:
+        """`domain` for the overlaps that a solution shows."""
+        return self.domain()
+
+    @property
+    def concave(self) -> bool:
+        """Whether the objective is known to be concave in x(q)."""
+        return False
 
     def ranges(self) -> Ranges:
         """Those of the scalars."""

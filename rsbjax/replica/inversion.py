@@ -157,7 +157,7 @@ def invert(
 ) -> tuple[SiteExpansion, CavityField, Array]:
     """The solved PDEs, their cavity field, and whether the overlaps could be matched."""
     # The tangents of the PDEs need every step's Green function.
-    resolution = resolution._replace(objective_only=False)
+    resolution = resolution._replace(objective_only=False, thin_steps=False)
 
     @jax.jit
     def solved(point: Array) -> SiteExpansion:

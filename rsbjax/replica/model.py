@@ -140,6 +140,10 @@ class Model(AbstractModel, AbstractHolder):
         return not self._declared().prior.unit_norm
 
     @property
+    def concave(self) -> bool:
+        return self._declared().covariance is not None
+
+    @property
     def varies_norm(self) -> bool:
         return self.frees_norm or self._declared().spins is not None
 
@@ -246,6 +250,7 @@ class Model(AbstractModel, AbstractHolder):
             q_min=norm * (1 - steps.u_max),
             q_ea=norm * (1 - soft * steps.u[0]),
             eta=jnp.where(satisfiable & ~frozen, jnp.inf, soft * norm * steps.eta),
+            break_point=jnp.where(frozen, self.T / (steps.T + cold), steps.T * steps.m[0]),
             scalars=self.ranges().values(steps.scalars),
         )
 

@@ -192,9 +192,9 @@ def _start(
     u = features.width.min() ** 2 / 4 + jnp.append(0.0, jnp.cumsum(variance / unit**2))
     steps = Steps(u, m, count, 0 * T + _UNSQUEEZED, T, jnp.array(False), jnp.ones(()))
     span = resolution.reach * jnp.array([-1.0, 1.0])
-    grid = make_grid(
-        site.points(resolution), span, features.position, features.width, *schedule(steps)[1]
-    )
+    # Each thin step interpolates, and on this one grid those errors would add up.
+    size = site.points(resolution) * (1 + resolution.thin_steps)
+    grid = make_grid(size, span, features.position, features.width, *schedule(steps)[1])
     frame = Frame(unit, grid.y, stiffness, tie, exponent)
     top = parisi.Top(frame.cumulants(site, field, T, resolution), (T == 0) & kinks.shock.any())
     start = parisi.start_at(grid, features, top, T == 0)

@@ -14,11 +14,11 @@ from rsbjax.solver.examine import Maximum
 from rsbjax.solver.extrapolation import History, Limit
 from rsbjax.solver.objective import NOISE, Chart, Evaluation
 
-Q_MIN, Q_EA, ETA = map(NUMBERS.index, ("q_min", "q_ea", "eta"))
+Q_MIN, Q_EA, ETA, BREAK_POINT = map(NUMBERS.index, ("q_min", "q_ea", "eta", "break_point"))
 """Places in the vector of observables."""
 
-# No error is reported below this share of a value.
-_DIGITS = 5e-10
+DIGITS = 5e-10
+"""No error is reported below this share of a value."""
 
 
 class Convergence(NamedTuple):
@@ -41,8 +41,11 @@ class Estimate(NamedTuple):
     """How far each value lies beyond the last solution's, in units of its last change."""
     history: History
     steps: Steps
-    smooth: Array
-    """The first and last overlap of the stretch that stands for a continuous x(q)."""
+    steps_error: Steps
+    extent: Array
+    """The least and the greatest u in the limit of many steps."""
+    parts: Array
+    """For each overlap, the number of the continuous part that it stands for, or 0."""
     phase: Array
     stable: Array
     result: Array
@@ -50,19 +53,17 @@ class Estimate(NamedTuple):
     def times(self, unit: Array) -> "Estimate":
         """That for a model whose energies and T are multiplied by `unit`."""
         own = jnp.where(self.steps.satisfiable, 1.0, unit)
-        ones = jnp.ones_like(self.values.vector())
-        factors = (
-            self.values.filled(ones)._replace(free_energy=unit, energy=unit, eta=1 / unit).vector()
-        )
+        factors = self.values.filled(jnp.ones_like(self.values.vector())).times(unit).vector()
         return self._replace(
-            values=self.values.filled(factors * self.values.vector()),
-            errors=self.errors.filled(factors * self.errors.vector()),
+            values=self.values.times(unit),
+            errors=self.errors.times(unit),
             objective=own * self.objective,
             objective_error=own * self.objective_error,
             history=self.history._replace(
                 objective=own * self.history.objective, numbers=factors * self.history.numbers
             ),
             steps=self.steps.times(unit),
+            steps_error=self.steps_error.times(unit),
         )
 
 
@@ -96,8 +97,8 @@ def reach(history: History, values: Observables, limit: Limit) -> Array:
 
 def conclude(
     model: AbstractModel, chart: Chart, best: Maximum, finer: Evaluation, limit: Limit, tol: Array
-) -> tuple[Observables, Observables, Array, Array, Array]:
-    """Values, errors, the objective and its error, and the outcome.
+) -> tuple[Observables, Observables, Array, Array, Steps, Array]:
+    """Values, errors, the objective and its error, the error of the steps, and the outcome.
 
     `chart` shifts `best`, `finer` is the objective there on a finer discretisation, and `limit` is
     what more steps add.
@@ -110,11 +111,12 @@ def conclude(
         value=finer.value, response=finer.response, slopes=finer.gradient @ best.axes
     )
 
-    def along(shift: Array, value: Array, response: Array) -> Array:
+    def along(shift: Array, value: Array, response: Array) -> tuple[Array, Array, Array]:
         shift = best.axes @ shift
-        return numbers(model, chart(shift), value, response + best.response_gradient @ shift)
+        moved, response = chart(shift), response + best.response_gradient @ shift
+        return numbers(model, moved, value, response), moved.u, moved.m
 
-    by_shift, by_value, by_response = jax.jacfwd(along, (0, 1, 2))(
+    (by_shift, by_value, by_response), (u_rates, *_), (m_rates, *_) = jax.jacfwd(along, (0, 1, 2))(
         origin, fine.value, fine.response
     )
     # The two discretisations' Newton steps differ by their error, and each is right to first order.
@@ -144,7 +146,7 @@ def conclude(
     constant = (by_value == 0) & (by_response == 0) & (by_shift.max(1) == 0)
     # Steps that could not be added would move q_min, even from q = 1.
     constant = constant & ((np.arange(values.size) != Q_MIN) | (limit.shift_error == 0))
-    errors = jnp.where(constant | jnp.isinf(values), 0.0, jnp.maximum(errors, _DIGITS * size))
+    errors = jnp.where(constant | jnp.isinf(values), 0.0, jnp.maximum(errors, DIGITS * size))
 
     outcome = jnp.select(
         [
@@ -167,4 +169,10 @@ def conclude(
     result = result._replace(
         q_min=jnp.clip(result.q_min, 0.0, q_ea), q_ea=q_ea, eta=jnp.maximum(result.eta, 0.0)
     )
-    return result, named.filled(errors), objective, objective_error, outcome
+    u, m = (
+        jnp.abs(rates) @ (doubt + jnp.abs(step)) + DIGITS * own * (rates != 0).any(1)
+        for rates, own in ((u_rates, steps.u), (m_rates, steps.m))
+    )
+    scalars = jnp.array(model.ranges().coordinates(named.filled(errors).scalars))
+    steps_error = steps._replace(u=u, m=m, eta=errors[ETA] / steps.norm, scalars=scalars)
+    return result, named.filled(errors), objective, objective_error, steps_error, outcome

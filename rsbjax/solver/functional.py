@@ -10,6 +10,7 @@ from rsbjax._core.checks import all_hold, enforce, real
 from rsbjax._core.control import is_concrete, stop_gradient
 from rsbjax._core.stages import jitted
 from rsbjax.errors import UNRESOLVED, ConvergenceError
+from rsbjax.observables.order_parameter import OrderParameter
 from rsbjax.order.opf import StepOPF, to_steps
 from rsbjax.order.steps import Steps
 from rsbjax.pde.grid import Resolution
@@ -24,7 +25,7 @@ def _value(model: AbstractModel, steps: Steps, resolution: Resolution) -> Array:
 
 
 @jitted
-def _confirmed(model: AbstractModel, steps: Steps, valid: Array) -> Array:
+def confirmed(model: AbstractModel, steps: Steps, valid: Array) -> Array:
     """The objective; NaN, with NaN derivatives, unless a coarser discretisation agrees."""
     value = _value(model, steps, _RESOLUTION.finer())
     coarse = _value(stop_gradient(model), stop_gradient(steps), _RESOLUTION)
@@ -33,7 +34,7 @@ def _confirmed(model: AbstractModel, steps: Steps, valid: Array) -> Array:
 
 
 def free_energy(
-    model: AbstractModel, opf: StepOPF, *, scalars: Mapping[str, ArrayLike] | None = None
+    model: AbstractModel, opf: StepOPF | OrderParameter, *, scalars: Mapping[str, ArrayLike] | None = None
 ) -> Array:
     """The free energy per synapse, to 1e-8 max(1, |f|), differentiable in its arguments.
 
@@ -42,7 +43,7 @@ def free_energy(
 
     Args:
         model: Whose free energy it is.
-        opf: Any order parameter, such as `sol.opf.steps()`.
+        opf: Any order parameter. Of a solution's or a fit's, its `steps()` are taken.
         scalars: A value for each scalar that the model declares, such as `sol.scalars`.
 
     Raises:
@@ -51,20 +52,21 @@ def free_energy(
             gives NaN.
     """
     model = prepared(model)
+    opf = opf.steps() if isinstance(opf, OrderParameter) else opf
     if not isinstance(opf, StepOPF):
         raise ValueError(
             f"opf must be a StepOPF, such as sol.opf.steps(), not {type(opf).__name__}."
         )
-    steps, checks = to_steps(opf, model.T, model.domain())
+    steps, checks = to_steps(opf, model.T, model.shown_domain())
     ranges, given = model.ranges(), scalars or {}
     if missing := [name for name in ranges.names if name not in given]:
         raise ValueError(f"This model's f depends on {', '.join(missing)} too: pass scalars=.")
     ranges.check_values("scalars", ((name, given[name]) for name in ranges.names))
     values = {name: real(name, given[name]) for name in ranges.names}
-    steps = steps._replace(scalars=jnp.array(ranges.coordinates(values)))
+    steps = model.own_steps(steps._replace(scalars=jnp.array(ranges.coordinates(values))))
     checks = model.checks() + checks + model.admits(steps.satisfiable)
     enforce(checks)
-    value = _confirmed(model, steps.padded(), all_hold(checks))
+    value = confirmed(model, steps.padded(), all_hold(checks))
     if is_concrete(value) and not jnp.isfinite(value):
         raise ConvergenceError(UNRESOLVED + model.diagnosis())
     return value

@@ -14,6 +14,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
+from rsbjax import optim
 from rsbjax._core.control import batch_max, select, take
 from rsbjax.pde.grid import Resolution
 from rsbjax.replica.abstract import AbstractModel
@@ -24,8 +25,7 @@ from rsbjax.solver.examine import Landscape, Maximum, Mover, examine, nowhere
 from rsbjax.solver.objective import NOISE
 from rsbjax.solver.self_overlap import Tether
 
-NEWTON = optax.sgd(1.0)
-"""The default optimiser. In whitened coordinates a unit gradient step is Newton's."""
+_NEWTON = optim.newton()
 
 _ROUNDS = 120
 _FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 0.7, 1.5, 1e-6
@@ -43,7 +43,7 @@ class Search(NamedTuple):
     resolution: Resolution
     max_steps: Array
     optimizer: optax.GradientTransformation | None = None
-    """None stands for `NEWTON`."""
+    """None stands for `optim.newton`."""
 
 
 def _first_within(
@@ -81,23 +81,20 @@ def _propose(
     astray = (best.curvatures.min() < 0) & (landscape.in_use.sum() > _FEW)
     least = best.stiffness() + astray * jnp.abs(best.decrement())
 
-    def damped(index: Array) -> Array:
-        return least + best.magnitude * take(jnp.asarray(_DAMPING), index)
+    def damping(index: Array) -> Array:
+        return best.magnitude * take(jnp.asarray(_DAMPING), index)
 
-    first, point, size = _first_within(
-        radius, move, lambda index: best.slopes / damped(index), _DAMPING.size, best.point
-    )
-    stiffness = damped(first)
+    def newton(index: Array) -> Array:
+        state = _NEWTON.init(best.slopes)
+        return _NEWTON.update(-best.slopes, state, hessian=least, damping=damping(index))[0]
+
+    first, point, size = _first_within(radius, move, newton, _DAMPING.size, best.point)
+    if search.optimizer is None:
+        return newton(first), point, size, jnp.ones((), int)
+    stiffness = least + damping(first)
     promise = jnp.maximum(best.slopes**2 @ (1 / stiffness), 1e-300)
     unit = jnp.sqrt(promise / stiffness).at[landscape.scalars].set(0.0)
     gradient = -best.slopes * unit / promise
-    if search.optimizer is None:
-        return (
-            unit * NEWTON.update(gradient, NEWTON.init(gradient))[0],
-            point,
-            size,
-            jnp.ones((), int),
-        )
 
     def exact(z: Array) -> Array:
         steps = landscape.steps(best.point, best.axes @ (unit * z))

@@ -9,6 +9,7 @@ from jax import Array
 
 from rsbjax._core.checks import one_number, written_in_jax
 from rsbjax._core.control import stop_gradient
+from rsbjax._core.snapshots import is_users
 from rsbjax.order.scalars import SELF_OVERLAP
 from rsbjax.replica.abstract import NUMBERS, AbstractModel, Observables, check_names
 
@@ -20,7 +21,7 @@ def _outputs(model: AbstractModel, state: Observables) -> dict[str, Array]:
         given = model.outputs(state)
     if not isinstance(given, Mapping) or len(given) > MAX_OUTPUTS:
         raise ValueError(f"outputs must return up to {MAX_OUTPUTS} numbers by name, not {given!r}.")
-    check_names([*model.scalars, *given])
+    check_names([*model.names, *given])
     return {name: one_number(f"The output {name}", lambda a: a, a) for name, a in given.items()}
 
 
@@ -29,12 +30,17 @@ def _with_self_overlap(model: AbstractModel, numbers: Observables) -> Observable
     return numbers._replace(scalars=numbers.scalars | own)
 
 
+def has_own_outputs(model: AbstractModel) -> bool:
+    """Whether a user's code computes some, which no compiled program may hold."""
+    return is_users(model) and type(model).outputs is not AbstractModel.outputs
+
+
 def own_names(model: AbstractModel) -> list[str]:
     """Those of the model's scalars and outputs."""
     one = np.ones(())
-    blank = Observables(*[one] * len(NUMBERS), dict.fromkeys(model.scalars, one))  # type: ignore[arg-type, call-arg]
+    blank = Observables(*[one] * len(NUMBERS), dict.fromkeys(model.names, one))  # type: ignore[arg-type, call-arg]
     outputs = jax.eval_shape(lambda a: _outputs(model, _with_self_overlap(model, a)), blank)
-    return sorted([*model.scalars, *outputs])
+    return sorted([*model.names, *outputs])
 
 
 def completed(

@@ -1,54 +1,217 @@
-"""More steps for the functions of a continuous phase, which are not extrapolated as numbers are."""
+"""The ladder's estimate, with its continuous parts solved for where that succeeds.
 
+The pieces replace the steps only if they are a monotone x(q) with stable atoms, and if their
+objective agrees with the limit of the steps. Otherwise that limit stands, with its wider errors.
+"""
+
+from typing import NamedTuple
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from rsbjax._core.control import select
-from rsbjax._core.loops import perhaps
+from rsbjax._core.control import is_concrete, select
+from rsbjax._core.loops import outer_loop
 from rsbjax._core.stages import stage
 from rsbjax.ansatz import chart
-from rsbjax.order import moves
-from rsbjax.order.steps import Steps
+from rsbjax.order.outline import with_exponent
+from rsbjax.order.pieces import ERROR_PLACES, Pieces, PiecesError
+from rsbjax.order.state import State, most_cells
 from rsbjax.pde.grid import Resolution
-from rsbjax.replica.abstract import AbstractModel
-from rsbjax.solver.krsb import Aim, KRSBMaximum, optimise
-from rsbjax.solver.maximise import Search
+from rsbjax.replica.abstract import NUMBERS, AbstractModel, Observables
+from rsbjax.solver import continuum
+from rsbjax.solver.codes import Continuous
+from rsbjax.solver.continuum import Continuum
+from rsbjax.solver.estimate import BREAK_POINT, DIGITS, ETA, Q_MIN, Estimate
 
-# With fewer steps the gain of more is within the noise.
-_LEAST = 8
-_ROUNDS, _SHARE = 12, 3e-4
+# The relative error of the power law's integral at T = 0, if its exponent has settled.
+_TAIL_ERROR = 0.01
+# How many times its last step an iteration may be from the root.
+_LEFT = 4
+# Errors of the grid are taken as this share of a series at least.
+_GRID = 2e-9
+
+
+class Refined(NamedTuple):
+    """All that a solve finds."""
+
+    estimate: Estimate
+    state: State
+    continuum: Continuum | None
+    """None if it is known that there was nothing to solve for."""
+
+
+class Conditions(NamedTuple):
+    """What the pieces take from the model, apart from its readings."""
+
+    frame: chart.Frame
+    unit: Array
+    convex: Array
+    """Whether eta is sure to have settled within the overlaps that are resolved."""
+    least_entropy: Array
 
 
 @stage(heavy=False)
-def _doubled(model: AbstractModel, steps: Steps, smooth: Array, objective: Array) -> tuple:
+def conditions(model: AbstractModel, frame: chart.Frame) -> Conditions:
+    """For the ladder's last `frame`."""
     model, unit = model.reduced()
-    steps, objective = steps.times(1 / unit), objective / jnp.where(steps.satisfiable, 1.0, unit)
-    count = jnp.minimum(2 * steps.count - 1, steps.m.size)
-    wanted = (smooth[1] > smooth[0]) & (steps.count > _LEAST) & (count > steps.count)
-    wanted &= jnp.isfinite(steps.eta)
-    settings = jnp.zeros((), int) + _ROUNDS, Aim.even(objective, _SHARE)
-    start = moves.resample(steps, smooth[0], smooth[1], count)
-    frame = chart.framed(start, model, jnp.array(True))
-    return (start, frame), smooth.at[1].add(count - steps.count), wanted, settings
+    domain, T = model.domain(), jnp.where(frame.satisfiable, 1.0, model.T)
+    # At T > 0 the equation of the top overlap gives eta, however cold it is.
+    varied = frame.varied & (domain.free | (model.T == 0))
+    norm = jnp.where(domain.free, domain.most, domain.norm)
+    least = jnp.where(domain.discrete, domain.least_entropy, -jnp.inf)
+    convex = model.symmetric_at_capacity() | model.concave
+    return Conditions(frame._replace(T=T, norm=norm, varied=varied), unit, convex, least)
+
+
+def _pieces(solve: Continuum, vanishing: Array) -> tuple[Array, Pieces]:
+    """The numbers and the pieces of the limit. At T = 0, eta may be known to be `vanishing`."""
+    limit, like = solve.limit, solve.family.like
+    ends = like.ends._replace(T=solve.family.frame.T, norm=limit.norm, scalars=limit.scalars)
+    pieces = like._replace(ends=ends._replace(u=limit.u, m=limit.m), series=limit.series)
+    # The integral of m has the smaller error.
+    t, weights = np.polynomial.legendre.leggauss(limit.series.shape[1])
+    t, rate = (1 + t[:, None]) / 2 + 0 * like.scale, pieces.path()[1]
+    areas = weights @ (pieces.along(t) * jnp.exp(rate * t)) * pieces.scale * rate / 2
+    factor = jnp.where(like.used, limit.areas / jnp.where(like.used, areas, 1.0), 0.0)
+    pieces = with_exponent(pieces._replace(series=factor[:, None] * limit.series))
+    whole = 1 - pieces.tail() * (1 - pieces.exponent) / limit.eta
+    pieces = pieces._replace(exponent=jnp.where(vanishing, whole, pieces.exponent))
+    eta = jnp.where(vanishing, 0.0, limit.eta - pieces.tail())
+    shown = jnp.where(like.singular[0], limit.norm * eta, limit.numbers[ETA])
+    numbers = limit.numbers.at[ETA].set(shown).at[BREAK_POINT].set(ends.T * pieces.sides()[1][0])
+    return numbers, pieces._replace(ends=pieces.ends._replace(eta=eta))
+
+
+def _errors(solve: Continuum, numbers: Array, pieces: Pieces) -> tuple[Array, PiecesError]:
+    """Those of the cells, of the iteration, and of the power law."""
+    error, ends, left = solve.error, pieces.ends, _LEFT * solve.left + DIGITS
+    rate, singular = pieces.path()[1][:, None], pieces.singular[:, None]
+    drift = jnp.abs(with_exponent(pieces, 4.0).exponent - pieces.exponent)
+    share = singular * (_TAIL_ERROR + 2 * drift)
+    sizes = solve.family.sizes[:, None]
+    joint = sizes * (share * jnp.exp(-rate * ERROR_PLACES) + left + _GRID)
+    height, slope = error.series + jnp.stack([joint, joint * jnp.maximum(rate, 10.0)])
+    eta = error.eta + left * ends.eta + share[0, 0] * pieces.tail()
+    u = error.u + left * ends.u * (1 - ends.u) + DIGITS * ends.u * (ends.u < 1)
+    m = error.m + 2 * left * ends.m
+    top = ends.T * jnp.where(pieces.fills[0] == 0, height[0, 0], m[0])
+    moving = (np.arange(numbers.size) > NUMBERS.index("self_overlap")) | (error.numbers > 0)
+    own = error.numbers + moving * (DIGITS + left * (np.arange(numbers.size) > 0)) * jnp.abs(
+        numbers
+    )
+    own = own.at[ETA].max(pieces.singular[0] * ends.norm * eta).at[BREAK_POINT].set(top)
+    # A field too weak for the steps to show moves q_min with its power 2 / 3.
+    own = own.at[Q_MIN].add(
+        (ends.u_max == 1) * jnp.cbrt(4 * jnp.abs(solve.field) * (jnp.abs(solve.field) > 1e-19))
+    )
+    return own, PiecesError(u, m, eta, height, slope)
+
+
+def _admissible(solve: Continuum, pieces: Pieces, error: PiecesError) -> Array:
+    """Whether x(q) rises from 0 to 1, and no atom is unstable, as far as the errors tell."""
+    ends, node = pieces.ends, np.arange(pieces.ends.m.size)
+    t = pieces.edges(pieces.series.shape[1] - 1)
+    doubt = pieces.envelope(t) * jax.vmap(jnp.interp, (1, None, 0), 1)(
+        t, ERROR_PLACES, error.height
+    )
+    m = pieces.along(t)
+    rises = (jax.lax.cummax(m - doubt, axis=0, reverse=True) <= m + doubt) | ~pieces.used
+    above, below = pieces.sides()
+    above = above.at[0].set(1 / ends.T)
+    slack = 2 * (error.m + jnp.roll(error.m, 1) + 1e-6 * below)
+    slack += pieces.chosen(node, doubt[0], 0 * below) + pieces.chosen(
+        node - 1 - (node == 0), doubt[-1], 0 * below
+    )
+    atom = ~(
+        (pieces.fills == node[:, None]) | (pieces.fills == node[:, None] - 1) & pieces.used
+    ).any(1)
+    stable = ~atom | (solve.limit.replicons > -3 * solve.error.replicons - 1e-6)
+    valid = (above - below > -slack) & stable & (jnp.diff(ends.u) >= 0) | (node >= ends.count)
+    return rises.all() & valid.all()
+
+
+def _phase(pieces: Pieces) -> Array:
+    one = (pieces.fills[0] == 0) & (pieces.used.sum() == 1)
+    shapes = [one & (pieces.ends.count == 2), one & (pieces.ends.count == 3)]
+    return jnp.select(shapes, [Continuous.SG_I, Continuous.SG_IV], Continuous.MIXED)
+
+
+def _named(like: Observables, numbers: Array, unit: Array) -> Observables:
+    """In the user's unit of energy; what is infinite in `like` stays so."""
+    return like.filled(jnp.where(jnp.isinf(like.vector()), like.vector(), numbers)).times(unit)
 
 
 @stage(heavy=False)
-def _settled(model: AbstractModel, rung: KRSBMaximum) -> Steps:
-    return rung.settled().times(model.reduced()[1])
+def interpolated(estimate: Estimate) -> State:
+    """The state of the steps alone."""
+    return State.of(estimate.steps, estimate.parts, estimate.extent, estimate.steps_error)
 
 
+@stage(heavy=False)
+def _concluded(estimate: Estimate, solve: Continuum, given: Conditions) -> tuple[Estimate, State]:
+    numbers, pieces = _pieces(solve, jnp.array(False))
+    errors, error = _errors(solve, numbers, pieces)
+    singular = pieces.singular[0]
+    numbers, pieces = _pieces(solve, singular & (pieces.ends.eta < error.eta))
+    # In a non-convex problem eta may fall again, closer to q = 1 than the series reaches.
+    falls = singular & ~given.convex & (estimate.errors.eta >= estimate.values.eta)
+    errors = errors.at[ETA].max(falls * numbers[ETA])
+    unit, own = given.unit, jnp.where(pieces.ends.satisfiable, 1.0, given.unit)
+    values = _named(estimate.values, numbers, unit)
+    values = values._replace(entropy=jnp.maximum(values.entropy, given.least_entropy))
+    errors = estimate.errors.filled(errors * jnp.isfinite(values.vector())).times(unit)
+    errors = errors._replace(
+        entropy=jnp.maximum(errors.entropy, DIGITS * (given.least_entropy > -jnp.inf))
+    )
+    objective, doubt = own * solve.limit.objective, own * solve.error.objective
+    agrees = jnp.abs(objective - estimate.objective) < doubt + estimate.objective_error
+    found = (solve.levels > 2) & agrees & _admissible(solve, pieces, error)
+    found &= jnp.isfinite(errors.vector()).all()
+    # The steps may know the objective better; and a scalar that was held at 0 keeps its error.
+    index, old = np.arange(numbers.size), estimate.errors.vector()
+    kept = (index < NUMBERS.index("self_overlap")) & (old < errors.vector())
+    kept |= (index >= len(NUMBERS)) & (estimate.values.vector() == 0)
+    better = estimate._replace(
+        values=values.filled(jnp.where(kept, estimate.values.vector(), values.vector())),
+        errors=errors.filled(jnp.where(kept, old, errors.vector())),
+        phase=jnp.where(estimate.phase == Continuous.UNRESOLVED, estimate.phase, _phase(pieces)),
+    )
+    rough, size = interpolated(estimate), estimate.steps.m.size
+    extra = size - pieces.ends.m.size
+    error = error._replace(u=jnp.pad(error.u, (0, extra)), m=jnp.pad(error.m, (0, extra)))
+    pieces = pieces.times(unit).padded(size, pieces.series.shape[1])
+    state = rough._replace(pieces=pieces, error=error.times(own), solved=found)
+    return select(found, (better, state), (estimate, rough))
+
+
+@outer_loop
 def refined(
-    model: AbstractModel, steps: Steps, smooth: Array, objective: Array, resolution: Resolution
-) -> tuple[Steps, Array]:
-    """Up to twice the steps across the stretch `smooth`, and their stretch, if they do better."""
-    (start, frame), longer, wanted, (rounds, aim) = _doubled(model, steps, smooth, objective)
+    model: AbstractModel, estimate: Estimate, frame: chart.Frame, tol: Array, grid: Resolution
+) -> Refined:
+    """From the ladder's estimate and its last frame."""
+    if is_concrete(estimate.parts) and not np.any(estimate.parts):
+        return Refined(estimate, interpolated(estimate), None)
+    given = conditions(model, frame)
+    start = continuum.begin(estimate, given.frame, given.unit, tol, most_cells(estimate.steps))
+    solve = continuum.solved(model, start, grid)
+    return Refined(*_concluded(estimate, solve, given), solve)
 
-    def improve(old: tuple[Steps, Array]) -> tuple[Steps, Array]:
-        finer = optimise(model, start, frame, Search(resolution, rounds), aim)
-        return select(
-            finer.best.converged & (finer.best.value > aim.floor),
-            (_settled(model, finer)._replace(norm=steps.norm), longer),
-            old,
-        )
 
-    return perhaps(wanted, improve, (steps, smooth))
+@stage(heavy=False)
+def _in_units(refined: Refined, solve: Continuum, unit: Array) -> tuple[Observables, Pieces]:
+    like = refined.state.pieces
+    numbers, pieces = _pieces(solve, like.singular[0] & (like.ends.eta == 0))
+    pieces = pieces.times(unit).padded(like.ends.m.size, like.series.shape[1])
+    return _named(refined.estimate.values, numbers, unit), pieces
+
+
+def neighbour(
+    model: AbstractModel, refined: Refined, start: Array, grid: Resolution
+) -> tuple[Observables, Pieces, Array]:
+    """The numbers, the pieces and their point for a model close to the one that was `refined`."""
+    assert refined.continuum is not None
+    given = conditions(model, refined.continuum.family.frame)
+    solve = continuum.followed(model, refined.continuum, given.frame, start, grid)
+    return *_in_units(refined, solve, given.unit), solve.iteration.point

@@ -142,7 +142,9 @@ def remainder(state: Progress, optimal: Array, widths: np.ndarray) -> Limit:
     # By Cauchy and Schwarz a number moves with the root of the gain, at most.
     root = jnp.sqrt(best.magnitude)
     sizes = steps.norm / root * jnp.stack([frame.varied, 1.0, steps.u[0], steps.eta])
-    least = jnp.concatenate([jnp.full(3, root), sizes, widths / root])
+    least = jnp.concatenate(
+        [jnp.full(3, root), sizes, steps.T[None] * steps.m[0] / root, widths / root]
+    )
     sensitivity = jnp.maximum(state.sensitivity, least)
     moved = 2 * sensitivity * jnp.sqrt(left.rest + left.rest_error)
 

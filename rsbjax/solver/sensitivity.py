@@ -93,7 +93,8 @@ def one_sided(model: AbstractModel) -> Array:
 
 def outputs(numbers: Observables, steps: Steps) -> Array:
     """The observables and the steps, as the one vector that is differentiated."""
-    return jnp.concatenate([numbers.vector(), jnp.stack([steps.eta, steps.T]), steps.u, steps.m])
+    own = jnp.stack([steps.eta, steps.T, steps.norm]), steps.scalars, steps.u, steps.m
+    return jnp.concatenate([numbers.vector(), *own])
 
 
 class Sensitivity(NamedTuple):

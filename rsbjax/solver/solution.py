@@ -1,6 +1,7 @@
 """What `solve` returns."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -13,6 +14,7 @@ from jax.typing import ArrayLike
 from rsbjax._core.autodiff import without_derivative
 from rsbjax._core.checks import enforce, everywhere, require_float64
 from rsbjax._core.control import is_concrete, stop_gradient
+from rsbjax._core.differences import by_points
 from rsbjax._core.files import Place
 from rsbjax._core.memory import remembered
 from rsbjax._core.stages import stage
@@ -20,7 +22,10 @@ from rsbjax._core.text import with_error
 from rsbjax.observables import stability
 from rsbjax.observables.order_parameter import OrderParameter
 from rsbjax.observables.overlaps import Overlaps
+from rsbjax.observables.rates import Rates, Source
+from rsbjax.observables.remapping import own_overlaps
 from rsbjax.observables.stabilities import Stabilities, stabilities
+from rsbjax.order.state import State, finest
 from rsbjax.order.steps import Steps
 from rsbjax.pde.fields import Fields, tabulated
 from rsbjax.pde.grid import Resolution
@@ -29,15 +34,17 @@ from rsbjax.pde.term import ParisiTerm
 from rsbjax.replica.abstract import AbstractModel, Observables
 from rsbjax.replica.functional import AbstractFunctional
 from rsbjax.solver import storage
+from rsbjax.solver.bounds import bounds
 from rsbjax.solver.codes import Outcome, Phase, Result
 from rsbjax.solver.estimate import Convergence
-from rsbjax.solver.refinement import refined
 from rsbjax.solver.settings import Settings, shape
 
 Value = TypeVar("Value")
 
 # At T = 0 a scaled replicon smaller than this has no sign.
 _MARGINAL = 1e-5
+# The error that the grids leave in a replicon.
+_GRID_ERROR = 1e-7
 
 
 @stage(heavy=True)
@@ -47,9 +54,45 @@ def _functional(
     return model.functional(satisfiable, resolution)
 
 
-@stage(heavy=False)
-def _thawed(steps: Steps, smooth: Array) -> tuple[Steps, Array]:
-    return steps.thawed(), smooth - (steps.is_frozen & (smooth[1] > 0))
+def _of_state(
+    function: Callable[..., Array],
+    grid: Resolution,
+    rough: bool,
+    model: AbstractModel,
+    state: State,
+    q: Any,
+) -> Array:
+    """`function(functional, steps, stretches, q)`, where `q` holds overlaps as they are shown."""
+    steps, stretches = finest(state, np.bool_(rough))
+    functional = _functional(model.packed(), steps.satisfiable, grid)
+
+    def own(q: Array) -> Array:
+        if model.remaps:
+            q = own_overlaps(model, steps, q.ravel() / model.overlaps(steps).norm).reshape(q.shape)
+        else:
+            q = q / steps.norm
+        return jnp.clip(q, 0.0, 1 - model.domain().closest)
+
+    return function(functional, steps, stretches, jax.tree.map(own, q))
+
+
+def _conjugates(functional: AbstractFunctional, steps: Steps, _: Any, q: Array) -> Array:
+    return stability.conjugates(functional, steps, q)
+
+
+def _ordered(functional: AbstractFunctional, steps: Steps, stretches: Any, q: Array) -> Array:
+    """The replicon, continued straight to where its first overlap is not the lowest."""
+    mirrored = jnp.concatenate([q[:1], q[:1] + jnp.abs(q[1:] - q[:1])])
+    on_diagonal = jnp.concatenate([q[:1], jnp.maximum(q[1:], q[:1])])
+    both = (
+        stability.replicons(functional, steps, stretches, jnp.minimum(a, 1.0))
+        for a in (on_diagonal, mirrored)
+    )
+    return 2 * next(both) - next(both)
+
+
+def _hessian(functional: AbstractFunctional, steps: Steps, _: Any, q: tuple) -> Array:
+    return stability.hessian(functional, steps, *q)
 
 
 @stage(heavy=False)
@@ -74,6 +117,8 @@ class Solution(eqx.Module):
     """The greatest overlap, which is Edwards and Anderson's."""
     eta: Array
     """(self_overlap - q_ea) / T, and its limit at T = 0."""
+    break_point: Array
+    """x just below q_ea; 0 for RS, and at T = 0 beyond capacity."""
     scalars: dict[str, Array]
     """The model's scalar order parameters and its outputs, by name."""
     error: Observables
@@ -92,6 +137,9 @@ class Solution(eqx.Module):
     """What was solved, with your own functions fixed as they were then."""
     settings: Settings = eqx.field(static=True)
     """The other arguments of `solve`."""
+    _state: State
+    """In the overlaps that the solver works in."""
+    _rates: Rates
 
     @property
     def converged(self) -> Array:
@@ -131,33 +179,52 @@ class Solution(eqx.Module):
     def _resolution(self) -> Resolution:
         return shape(self.settings.tol)[1]
 
-    def _finest(self) -> tuple[Steps, Array]:
-        """The steps that the state's functions come from, and their continuous stretch."""
-        model, opf, objective = stop_gradient(
-            (self.model, self.opf, self.convergence.objective[-1])
-        )
+    def _source(self) -> Source:
+        return Source(self.model, self._state, self._rates)
 
-        def compute() -> tuple[Steps, Array]:
-            own = _thawed(opf._steps, opf._smooth)
-            if self.settings.ansatz != "FullRSB()":
-                return own
-            return refined(model.packed(), *own, objective, self._resolution())
+    def _computed(self, function: Callable[..., Array], q: Any, error: bool = False) -> Array:
+        """A function of the state, with its derivative by the model; or else its error."""
+        self._remembered("checked", lambda: None)
+        at = partial(_of_state, function, self._resolution().sharper())
+        fixed = stop_gradient((self.model, self._state, q))
+        value = at(False, *fixed)
+        if error:
+            change = jnp.abs(jnp.where(jnp.isinf(value), 0.0, at(True, *fixed) - value))
+            return without_derivative(2 * change + _GRID_ERROR, (self.model, q))
+        return self._source().differentiable(value, partial(at, False), fixed[2])
 
-        return self._remembered("_finest_steps", compute)
+    def _by_overlaps(self, function: Callable[..., Array], value: Array, q: Array) -> Array:
+        """`value`, with its derivative by each row of `q`."""
+        at = partial(_of_state, function, self._resolution().sharper(), False)
+        for row in range(len(q)):
+
+            def moved(points: Array, given: tuple, row: int = row) -> Array:
+                return at(*given[:2], given[2].at[row].set(points)).reshape(points.shape)
+
+            value = by_points(value, q[row], (self.model, self._state, q), moved)
+        return value
 
     def _functional(self) -> AbstractFunctional:
-        model, steps = stop_gradient(self.model), self.opf._steps
+        model, steps = stop_gradient(self.model), self._state.steps
         return self._remembered(
             "_finer_functional",
             lambda: _functional(model.packed(), steps.satisfiable, self._resolution().sharper()),
         )
 
     def _parisi(self) -> tuple[ParisiTerm, Steps] | None:
-        return _parisi(self._functional(), stop_gradient(self.opf._steps))
+        return _parisi(self._functional(), stop_gradient(self._state.steps))
 
-    def _resolved(self, q: Array) -> Array:
-        """Overlaps in units of the self-overlap, kept where the functional can be evaluated."""
-        return jnp.minimum(stop_gradient(q), 1 - stop_gradient(self.model).domain().closest)
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """A lower and an upper bound on f. The upper is infinite unless f is concave in x(q)."""
+
+        def compute() -> tuple[Array, Array]:
+            numbers = self.free_energy, self.error.free_energy, self.convergence.objective[-1]
+            own = stop_gradient((self.model, self._state, numbers))
+            return without_derivative(bounds(*own, self._resolution()), self.model)
+
+        self._check_solved()
+        return remembered(self, "bounds", compute)
 
     @property
     def overlaps(self) -> Overlaps:
@@ -169,8 +236,7 @@ class Solution(eqx.Module):
     def stabilities(self) -> Stabilities:
         """rho(Delta): `.density(y)`, `.atoms`, `.gaps`, `.mean(fn)`, and the retrieval map."""
         return self._remembered(
-            "_stabilities",
-            lambda: stabilities(self.model, self._finest()[0], self._resolution().finer()),
+            "_stabilities", lambda: stabilities(self._source(), self._resolution().finer())
         )
 
     @property
@@ -199,13 +265,13 @@ class Solution(eqx.Module):
         """
         (q,), checks = overlaps(self.self_overlap, q=q)
         enforce(checks)
-        conjugates = stability.conjugates(self._functional(), self._finest()[0], self._resolved(q))
-        unresolved = jnp.where(q == 1, jnp.inf, jnp.nan)
-        conjugates = jnp.where(
-            (q > self._resolved(q)) & ~self._finest()[0].zero_temperature, unresolved, conjugates
-        )
-        valid = everywhere(checks) & self.converged
-        return without_derivative(jnp.where(valid, conjugates, jnp.nan), (self.model, q))
+        own = q[None] * self.self_overlap
+        conjugates = self._by_overlaps(_conjugates, self._computed(_conjugates, own)[0], own)
+        unresolved = (
+            q > 1 - self.model.domain().closest
+        ) & ~self._state.steps.thawed().zero_temperature
+        conjugates = jnp.where(unresolved, jnp.where(q == 1, jnp.inf, jnp.nan), conjugates)
+        return jnp.where(everywhere(checks) & self.converged, conjugates, jnp.nan)
 
     def replicon(
         self, q1: ArrayLike, q2: ArrayLike | None = None, q3: ArrayLike | None = None
@@ -216,13 +282,21 @@ class Solution(eqx.Module):
         The arguments broadcast, q2 and q3 default to q1, and neither may be below it. The result is
         an eigenvalue where x(q) rises at all three.
         """
+        return self._replicon(q1, q2, q3, False)
+
+    def replicon_error(
+        self, q1: ArrayLike, q2: ArrayLike | None = None, q3: ArrayLike | None = None
+    ) -> Array:
+        """The estimated absolute error of `replicon`."""
+        return self._replicon(q1, q2, q3, True)
+
+    def _replicon(self, q1: Any, q2: Any, q3: Any, error: bool) -> Array:
         q, checks = triples(q1, q2, q3, self.self_overlap)
         enforce(checks)
-        steps, smooth = self._finest()
-        stretch = smooth, stop_gradient(self.opf)._stretch() / steps.norm
-        replicons = stability.replicons(self._functional(), steps, stretch, self._resolved(q))
-        valid = everywhere(checks) & self.converged
-        return without_derivative(jnp.where(valid, replicons, jnp.nan), (self.model, q))
+        q *= self.self_overlap
+        replicons = self._computed(stability.replicons, q, error)
+        replicons = replicons if error else self._by_overlaps(_ordered, replicons, q)
+        return jnp.where(everywhere(checks) & self.converged, replicons, jnp.nan)
 
     @property
     def at_eigenvalue(self) -> Array:
@@ -235,7 +309,7 @@ class Solution(eqx.Module):
         steps = self.opf._steps
         q = jnp.where(steps.is_frozen, self.opf._overlap(steps.u[1]), self.q_ea)
         scaled, zero_temperature = self.replicon(q), steps.zero_temperature & ~steps.is_frozen
-        signless = zero_temperature & ((jnp.abs(scaled) < _MARGINAL) | (self.opf._smooth[1] > 0))
+        signless = zero_temperature & ((jnp.abs(scaled) < _MARGINAL) | self._state.pieces.used[0])
         return jnp.where(signless, jnp.nan, scaled / (self.self_overlap - q) ** 2)
 
     def longitudinal_hessian(self, q1: ArrayLike, q2: ArrayLike | None = None) -> Array:
@@ -245,10 +319,10 @@ class Solution(eqx.Module):
         """
         (q1, q2), checks = overlaps(self.self_overlap, q1=q1, q2=q1 if q2 is None else q2)
         enforce(checks)
-        hessian = stability.hessian(self._functional(), self._finest()[0], *stop_gradient((q1, q2)))
-        hessian /= self.self_overlap**2
+        q = q1 * self.self_overlap, q2 * self.self_overlap
+        hessian = self._computed(_hessian, q) / self._state.steps.norm**2
         valid = jnp.logical_and.outer(*(check.holds for check in checks)) & self.converged
-        return without_derivative(jnp.where(valid, hessian, jnp.nan), (self.model, q1, q2))
+        return without_derivative(jnp.where(valid, hessian, jnp.nan), (self.model, q))
 
     def save(self, path: Place) -> None:
         """Write a netCDF file that `rsbjax.load` reads. It replaces only an earlier solution."""
@@ -270,15 +344,15 @@ class Solution(eqx.Module):
             lambda leaf: jnp.asarray(leaf)[index] if eqx.is_array(leaf) else leaf, self
         )
 
-    def _named(self) -> dict[str, Array]:
-        """The numbers that have errors."""
-        return Observables(*(getattr(self, name) for name in Observables._fields)).named()
+    def _numbers(self) -> Observables:
+        """Those that have errors."""
+        return Observables(*(getattr(self, name) for name in Observables._fields))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain Python values."""
         self._check_single()
         return {
-            **{name: float(value) for name, value in self._named().items()},
+            **{name: float(value) for name, value in self._numbers().named().items()},
             "error": {name: float(error) for name, error in self.error.named().items()},
             "phase": str(self.phase),
             "stable": bool(self.stable),

@@ -1,7 +1,7 @@
 """The entry point: check the input, run the compiled solver, and raise if it failed."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -18,13 +18,15 @@ from rsbjax.ansatz.abstract import AbstractAnsatz, as_it_is, regime, sample
 from rsbjax.ansatz.smooth import AbstractSmooth
 from rsbjax.ansatz.staircase import AbstractStaircase, FullRSB
 from rsbjax.errors import ConvergenceError
-from rsbjax.observables.order_parameter import OrderParameter
+from rsbjax.observables.order_parameter import OrderParameter, order_parameter
+from rsbjax.observables.rates import Rates, padded
 from rsbjax.order import moves
 from rsbjax.order.opf import StepOPF, to_steps
 from rsbjax.order.scalars import SELF_OVERLAP, Branch
+from rsbjax.order.state import State
 from rsbjax.order.steps import NO_SCALARS, Steps
 from rsbjax.pde.grid import Resolution
-from rsbjax.replica.abstract import AbstractModel, prepared
+from rsbjax.replica.abstract import AbstractModel, Observables, prepared
 from rsbjax.solver import branches, sampled
 from rsbjax.solver.advice import advice
 from rsbjax.solver.codes import Continuous, Outcome, Phase, Result
@@ -34,6 +36,7 @@ from rsbjax.solver.estimate import Convergence, Estimate
 from rsbjax.solver.maximise import Search
 from rsbjax.solver.outputs import completed
 from rsbjax.solver.progress import Goal
+from rsbjax.solver.refinement import Refined, interpolated, refined
 from rsbjax.solver.settings import (
     DEFAULT_MAX_STEPS,
     DEFAULT_TOL,
@@ -52,18 +55,21 @@ def _scalar(value: float) -> Array:
     return jax.device_put(np.asarray(value))
 
 
-def _given(init: Solution | StepOPF, model: AbstractModel, overlaps: int) -> Steps:
+def _given(init: Solution | OrderParameter | StepOPF, model: AbstractModel, overlaps: int) -> Steps:
     """`init` in arrays of the solver's size; with a count of 0 if it is invalid."""
-    if isinstance(init, Solution):
-        steps, valid = init.opf._single().thawed(), init.converged
+    if isinstance(init, Solution | OrderParameter):
+        opf = init.opf if isinstance(init, Solution) else init
+        steps, valid = opf._single().steps.thawed(), jnp.isfinite(opf.q_min)
     elif isinstance(init, StepOPF):
         # Its form says which temperature it belongs to.
         T = model.T if init.eta is None else jnp.where(init.q[-1] < init.self_overlap, model.T, 0.0)
-        steps, checks = to_steps(init, T, model.domain())
+        steps, checks = to_steps(init, T, model.shown_domain())
         enforce(checks)
         valid = all_hold(checks)
     else:
         raise ValueError(f"init must be a Solution or a StepOPF, not {type(init).__name__}.")
+    if model.remaps:
+        steps = model.own_steps(steps._replace(scalars=jnp.asarray(model.ranges().at(0.5))))
     return _resized(steps, valid, overlaps)
 
 
@@ -97,15 +103,27 @@ def task(
     return goal, search._replace(resolution=resolution)
 
 
+class _Found(NamedTuple):
+    """A constant estimate, and its numbers and its state with their derivatives."""
+
+    estimate: Estimate
+    values: Observables
+    state: State
+    rates: Rates
+    overlaps: int
+    """Those to report."""
+
+
 def _free_steps(
     model: AbstractModel,
     ansatz: AbstractStaircase,
-    init: Solution | StepOPF | None,
+    init: Solution | OrderParameter | StepOPF | None,
     search: Search,
     settings: Settings,
     valid: Array,
-) -> tuple[Estimate, int]:
-    """The estimate, and the number of overlaps to report."""
+    smooth: bool = True,
+) -> _Found:
+    """The maximum over free steps, and if `smooth` over the pieces that they stand for."""
     fixed = stop_gradient(model)
     starts = jax.device_put(model.ranges().starts(dict(settings.branch)))
     for size in dict.fromkeys([shape(settings.tol, ansatz.k), shape(LEAST_TOL)]):
@@ -117,19 +135,23 @@ def _free_steps(
             break
     # A start may lead to a lesser maximum, from which the climb finds no way on.
     if init is not None and is_concrete(estimate.result) and estimate.result == Outcome.NO_MAXIMUM:
-        return _free_steps(model, ansatz, None, search, settings, valid)
+        return _free_steps(model, ansatz, None, search, settings, valid, smooth)
+    if smooth and isinstance(ansatz, FullRSB):
+        whole = refined(fixed.packed(), estimate, families[0].frame, goal[0].tol, resolution)
+    else:
+        whole = Refined(estimate, interpolated(estimate), None)
     k = most if isinstance(ansatz, FullRSB) else ansatz.k
-    return differentiable(model, estimate, families, resolution), k + 1
+    return _Found(whole.estimate, *differentiable(model, whole, families, resolution), k + 1)
 
 
 def _parametrised(
     model: AbstractModel,
     ansatz: AbstractAnsatz,
-    init: Solution | StepOPF | None,
+    init: Solution | OrderParameter | StepOPF | None,
     search: Search,
     settings: Settings,
     valid: Array,
-) -> tuple[Estimate, int]:
+) -> _Found:
     """The same for an ansatz with parameters of its own. The true maximum says if it is stable."""
     fixed = stop_gradient(model)
     params = with_array_leaves(ansatz.init(fixed))
@@ -139,8 +161,9 @@ def _parametrised(
         raise ValueError("An ansatz of your own starts from its init method: leave out init=.")
     newton = search._replace(optimizer=None, max_steps=_scalar(DEFAULT_MAX_STEPS))
     tol, usual = settings.tol, settings._replace(tol=max(settings.tol, DEFAULT_TOL))
-    true, overlaps = _free_steps(model, FullRSB(), init, newton, usual, valid)
-    finite = (true.result == Outcome.CONVERGED) & (true.smooth[1] == 0)
+    unrestricted = _free_steps(model, FullRSB(), init, newton, usual, valid, smooth=False)
+    true = unrestricted.estimate
+    finite = (true.result == Outcome.CONVERGED) & ~true.parts.any()
     contained = jnp.array(False)
     if isinstance(ansatz, AbstractSmooth):
         # These families contain every OPF with one step or none.
@@ -157,13 +180,23 @@ def _parametrised(
     near = stop_gradient(true.steps._replace(norm=norm))
     ansatz = as_it_is(ansatz, params, fixed, sampled.MESHES)
     estimate, families = sampled.refine(fixed, ansatz, params, near, search, _scalar(tol), wanted)
-    estimate = differentiable(model, estimate, families, search.resolution)
+    whole = Refined(estimate, interpolated(estimate), None)
+    own = _Found(estimate, *differentiable(model, whole, families, search.resolution), 0)
     gap = jnp.abs(estimate.objective - true.objective)
     reaches = (estimate.result == Outcome.CONVERGED) & (gap <= true.objective_error)
-    reported, size = estimate.steps.m.size, max(overlaps, estimate.steps.m.size)
+    reported = estimate.steps.m.size
     reaches &= true.steps.count <= reported
-    true, estimate = (e._replace(steps=e.steps.padded(size)) for e in (true, estimate))
-    return select(contained | finite & reaches, true, estimate), reported
+    size = max(unrestricted.overlaps, reported)
+    both = (_padded(found, size)[:-1] for found in (unrestricted, own))
+    return _Found(*select(contained | finite & reaches, *both), reported)
+
+
+def _padded(found: _Found, size: int) -> _Found:
+    """The same in arrays that hold this many overlaps."""
+    estimate, (state, rates) = found.estimate, padded(found.state, found.rates, size)
+    steps, error = state.steps, estimate.steps_error.padded(size)
+    estimate = estimate._replace(steps=stop_gradient(steps), steps_error=error, parts=state.parts)
+    return found._replace(estimate=estimate, state=state, rates=rates)
 
 
 @stage(heavy=False)
@@ -209,7 +242,7 @@ def solve(
     *,
     tol: float = DEFAULT_TOL,
     branch: Mapping[str, float] | None = None,
-    init: Solution | StepOPF | None = None,
+    init: Solution | OrderParameter | StepOPF | None = None,
     optimizer: optax.GradientTransformation | None = None,
     max_steps: int = DEFAULT_MAX_STEPS,
     throw: bool = True,
@@ -251,27 +284,29 @@ def solve(
 
     arguments = stop_gradient(init), search, settings, valid if moving is None else valid & moving
     if isinstance(ansatz, AbstractStaircase):
-        estimate, overlaps = _free_steps(model, ansatz, *arguments)
+        estimate, values, state, rates, overlaps = _free_steps(model, ansatz, *arguments)
     else:
-        estimate, overlaps = _parametrised(model, stop_gradient(ansatz), *arguments)
+        estimate, values, state, rates, overlaps = _parametrised(
+            model, stop_gradient(ansatz), *arguments
+        )
     if moving is not None:
         estimate = estimate._replace(result=jnp.where(moving, estimate.result, Outcome.NO_MAXIMUM))
-    good, constants, phase, stable, result = _report(stop_gradient(estimate), valid)
+    good, constants, phase, stable, result = _report(estimate, valid)
     if throw and is_concrete(result) and int(result) != Outcome.CONVERGED:
         raise ConvergenceError(advice(result, stop_gradient(model), settings))
-    values, steps = without_derivative(_marked(good, (estimate.values, estimate.steps)), ansatz)
+    values, state = without_derivative(_marked(good, (values, state)), ansatz)
     values, errors = completed(model, values, constants[0])
     errors, convergence = without_derivative((errors, constants[1]), (model, ansatz))
-    maximised = model if isinstance(ansatz, FullRSB) else None
-    opf = OrderParameter(values.q_min, values.q_ea, steps, estimate.smooth, overlaps, maximised)
     return Solution(
         **values._asdict(),
         error=errors,
-        opf=opf,
+        opf=order_parameter(model, values, errors, state, overlaps),
         phase=phase,
         stable=stable,
         result=result,
         convergence=convergence,
         model=model,
         settings=settings,
+        _state=state,
+        _rates=rates,
     )

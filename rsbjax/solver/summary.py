@@ -16,7 +16,7 @@ from rsbjax.solver.krsb import loose
 from rsbjax.solver.progress import Goal, Progress, Start
 from rsbjax.solver.remainder import ORIGIN_ERROR, remainder, symmetric
 from rsbjax.solver.sensitivity import FreeSteps
-from rsbjax.solver.verdict import Verdict, classify_phase, replicon_signs, unstable_stretch
+from rsbjax.solver.verdict import Verdict, classify_phase, replicon_signs
 
 # Below this q_min and its error, the chart is taken to be approaching 0.
 _ORIGIN = 1e-4
@@ -73,10 +73,15 @@ def _frozen(estimate: Estimate, T: Array) -> Estimate:
     # Beside a continuous part, a narrow frozen step only stands for the top of that part.
     wide = steps.u[0] > _WIDE * steps.u_max
     eta = jnp.where((estimate.phase < 0) & ~wide & ~steps.satisfiable, steps.norm * steps.eta, 0.0)
+    error = estimate.steps_error
+    frost = estimate.errors.break_point / (T + (T == 0)) + (T == 0) * error.eta / steps.u[0]
     cooled = estimate._replace(
         errors=estimate.errors._replace(eta=eta, q_ea=T * eta + estimate.errors.self_overlap),
         steps=steps.frozen_at(T),
-        smooth=estimate.smooth + (estimate.smooth[1] > 0),
+        steps_error=error._replace(
+            u=jnp.append(0.0, error.u[:-1]), m=jnp.append(frost, error.m[:-1])
+        ),
+        parts=jnp.append(0, estimate.parts[:-1]),
         phase=jnp.where(
             continuous & wide, Continuous.MIXED, estimate.phase + (estimate.phase >= 0)
         ),
@@ -143,14 +148,34 @@ def _near_critical(
     return estimate._replace(errors=select(flat, wider, errors))
 
 
+def _with_extent(model: AbstractModel, estimate: Estimate) -> Estimate:
+    """With the ends of the steps moved as far as the overlaps were extrapolated."""
+    steps, values, errors, error = (
+        estimate.steps,
+        estimate.values,
+        estimate.errors,
+        estimate.steps_error,
+    )
+    own = model.overlaps(steps)
+    ends, rate = jnp.stack([0, steps.count - 1]), steps.u_max / (own.u_max + 1e-300) / own.norm
+    shift = own.norm * (1 - own.u[ends]) - jnp.stack([values.q_ea, values.q_min])
+    extent = jnp.clip(steps.u[ends] + rate * shift, steps.u[0] / 2, 1.0)
+    extent = extent.at[1].max(values.q_min == 0)
+    u = error.u.at[ends].max(rate * jnp.stack([errors.q_ea, errors.q_min]))
+    return estimate._replace(extent=extent, steps_error=error._replace(u=u))
+
+
 def _at_capacity(model: AbstractModel, like: Steps) -> Estimate:
     """The limit of the satisfiable states, whose volume has shrunk to a point."""
     zero, yes, zeros = jnp.zeros(()), jnp.array(True), jnp.zeros(columns(like))
     steps = moves.replica_symmetric(like.m.size, zero, zero + 1, yes, zero + 1, like.scalars)
     values = model.observables(steps, zero + jnp.inf, zero)
-    codes = jnp.zeros(2, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
-    past = zeros, History.empty(zeros.size)
-    return Estimate(values, values.filled(zeros), zero + jnp.inf, zero, *past, steps, *codes)
+    codes = jnp.zeros(like.m.size, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
+    past, shapes = (
+        (zeros, History.empty(zeros.size)),
+        (steps, steps._replace(u=0 * steps.u), jnp.zeros(2)),
+    )
+    return Estimate(values, values.filled(zeros), zero + jnp.inf, zero, *past, *shapes, *codes)
 
 
 @stage(heavy=False)
@@ -161,7 +186,7 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     domain = model.domain()
     verdict = classify_phase(steps, state.test, best.replicon)
     limit = _remainder(model, state, goal, verdict)
-    values, errors, objective, objective_error, outcome = conclude(
+    values, errors, objective, objective_error, steps_error, outcome = conclude(
         model, rung.shifted, best, state.test.at, limit, goal.tol
     )
     # With a shock in a non-convex problem eta falls towards 0, though that may take many steps.
@@ -174,6 +199,11 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
         eta=jnp.maximum(errors.eta, fall), q_ea=jnp.maximum(errors.q_ea, steps.T * fall)
     )
 
+    # At low T the top step is far wider than the range in which x(q) reaches its break point.
+    parts = continuous * verdict.parts
+    rise = steps.T * jnp.where(steps.count > 1, 2 * (steps.m[0] - steps.m[1]), 1 / steps.T)
+    rise = jnp.where((parts[0] > 0) & ~steps.zero_temperature, rise, 0.0)
+    errors = errors._replace(break_point=jnp.minimum(errors.break_point + rise, 1.0))
     stalled = (outcome == Outcome.TOO_FEW_STEPS) & (state.start == Start.NONE)
     missing = verdict.incomplete & ~goal.restricted
     # Counted states have a least entropy, however little G shows of that.
@@ -188,9 +218,9 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
         reach=reach(state.history, values, limit),
         history=state.history,
         steps=rung.settled()._replace(norm=values.self_overlap),
-        smooth=jnp.where(
-            continuous & ~verdict.divided, jnp.stack(unstable_stretch(steps, best.replicon)), 0
-        ),
+        steps_error=steps_error,
+        extent=jnp.zeros(2),
+        parts=parts,
         phase=jnp.where(goal.restricted, steps.count - 1, verdict.phase),
         stable=verdict.optimal & possible | ~goal.restricted,
         result=jnp.where(stalled | missing, Outcome.NO_MAXIMUM, outcome),
@@ -200,4 +230,7 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     if model.scalars:
         estimate = _near_critical(model, estimate, state, continuous)
     estimate = select(critical, _at_capacity(model, steps), estimate)
-    return estimate.times(unit), (rung.family().times(unit), state.previous.times(unit))
+    return _with_extent(model, estimate).times(unit), (
+        rung.family().times(unit),
+        state.previous.times(unit),
+    )

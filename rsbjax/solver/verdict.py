@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from rsbjax.order.outline import numbered
 from rsbjax.order.steps import Steps
 from rsbjax.solver.codes import Continuous
 from rsbjax.solver.optimality import OptimalityTest
@@ -38,8 +39,8 @@ class Verdict(NamedTuple):
     """No change of x(q) raises the objective, as far as can be told."""
     incomplete: Array
     """An overlap is missing, far from all the others."""
-    divided: Array
-    """A plateau lies between two continuous parts."""
+    parts: Array
+    """For each overlap, the number of the continuous part that it stands for, or 0."""
     phase: Array
     """The phase that these steps are, or approximate."""
     coarse: Array
@@ -100,6 +101,15 @@ def _highest_bend(test: OptimalityTest) -> Array:
     return jnp.minimum(bend, jnp.where(weaker < replicon, limit + error, jnp.inf))
 
 
+def _parts(steps: Steps, replicon: Array, valley: Array, phase: Array) -> Array:
+    index = jnp.arange(replicon.size)
+    lowest = index == steps.count - 1
+    atom = (replicon > 0) & (lowest | (index == 0)) | lowest & (phase == Continuous.SG_IV)
+    atom |= (replicon > 0) & valley & jnp.roll(valley, -1)
+    whole = phase == Continuous.SG_I
+    return numbered((index < steps.count) & (whole | ~atom), valley & ~whole)[:-1]
+
+
 def classify_phase(steps: Steps, test: OptimalityTest, coarse_replicon: Array) -> Verdict:
     """Name a phase only if every sign that it rests on exceeds its error."""
     index, replicon = jnp.arange(steps.u.size), test.at.forces.replicon
@@ -140,5 +150,4 @@ def classify_phase(steps: Steps, test: OptimalityTest, coarse_replicon: Array) -
     phase = jnp.where(resolved, jnp.where(optimal, bottom, phase), Continuous.UNRESOLVED)
     # More steps show a narrow plateau, though they do not help a replicon that has no sign.
     coarse = (phase == Continuous.UNRESOLVED) & (negative[bottom] | rippled) & (bottom <= FOR_PHASE)
-    divided = (valley & (index > first) & (index <= last)).any()
-    return Verdict(optimal, incomplete, divided, phase, coarse)
+    return Verdict(optimal, incomplete, _parts(steps, replicon, valley, phase), phase, coarse)

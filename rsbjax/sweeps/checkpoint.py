@@ -39,7 +39,7 @@ class _File:
             raise ValueError(
                 f"{self._path} holds another sweep, which differs in its {other}. {LEFT_ALONE}"
             )
-        self._matrix[:] = table.from_dataset(saved)
+        self._matrix[:] = table.from_dataset(saved, self._attrs)
         self._saved = self._solved()
         if added and self._saved < len(self._matrix):
             raise ValueError(

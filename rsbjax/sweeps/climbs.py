@@ -20,6 +20,9 @@ from rsbjax._core.loops import threads
 from rsbjax.replica.abstract import AbstractModel
 from rsbjax.solver import ladder
 from rsbjax.solver.codes import Outcome
+from rsbjax.solver.estimate import Estimate
+from rsbjax.solver.outputs import completed
+from rsbjax.solver.refinement import refined
 from rsbjax.solver.ladder import Plan
 from rsbjax.solver.maximise import Search
 from rsbjax.solver.progress import Goal, Progress
@@ -42,9 +45,10 @@ class _Climb(NamedTuple):
 class _Stage(IntEnum):
     ATTEMPT = 0
     REVIEW = 1
-    FINISH = 2
-    BEGIN = 3
-    RUNNING = 4
+    REFINE = 2
+    FINISH = 3
+    BEGIN = 4
+    RUNNING = 5
 
 
 def _begin(goal: Goal, search: Search, model: AbstractModel) -> _Climb:
@@ -64,16 +68,23 @@ def _review(goal: Goal, search: Search, model: AbstractModel, climb: _Climb) -> 
     return climb._replace(state=state, plan=climb.plan._replace(inspect=jnp.array(False)))
 
 
-def _finish(goal: Goal, search: Search, model: AbstractModel, climb: _Climb) -> Rows:
-    estimate = summarise(model, goal, climb.state, climb.critical)[0]
+def _row(model: AbstractModel, estimate: Estimate, climb: _Climb) -> Rows:
     result = jnp.where(climb.valid, estimate.result, Outcome.INVALID_INPUT)
-    numbers = jnp.hstack(
-        [estimate.values.vector(), estimate.errors.vector(), climb.state.at_replicon]
-    )
-    return Rows(numbers, estimate.phase, estimate.stable, result, estimate.steps)
+    values, errors = completed(model, estimate.values, estimate.errors)
+    codes = estimate.phase, estimate.stable, result
+    return Rows.of(values, errors, climb.state.at_replicon, codes, model.overlaps(estimate.steps))
 
 
-_FUNCTIONS: tuple[Callable, ...] = _attempt, _review, _finish, _begin
+def _refine(goal: Goal, search: Search, model: AbstractModel, climb: _Climb) -> Rows:
+    estimate, (family, _) = summarise(model, goal, climb.state, climb.critical)
+    return _row(model, refined(model, estimate, family.frame, goal.tol, search.resolution)[0], climb)
+
+
+def _finish(goal: Goal, search: Search, model: AbstractModel, climb: _Climb) -> Rows:
+    return _row(model, summarise(model, goal, climb.state, climb.critical)[0], climb)
+
+
+_FUNCTIONS: tuple[Callable, ...] = _attempt, _review, _refine, _finish, _begin
 
 
 class _Pool:
@@ -88,7 +99,7 @@ class _Pool:
         """The slots of the next chunk: the full one that is furthest on, if there is one."""
         waiting = np.flatnonzero(self.stage < _Stage.BEGIN)
         stage = self.stage[waiting]
-        rank = np.where(stage == _Stage.FINISH, 1000, 2 * self.count[waiting] + stage)
+        rank = np.where(stage >= _Stage.REFINE, 1000 + stage, 2 * self.count[waiting] + stage)
         ranks, members = np.unique(rank, return_counts=True)
         if (members >= size).any():
             return waiting[rank == ranks[members >= size][-1]][:size]
@@ -102,14 +113,17 @@ class _Pool:
     def take(self, slots: np.ndarray) -> _Climb:
         return jax.tree.map(lambda stored: stored[slots], self.climbs)
 
-    def put(self, slots: np.ndarray, climbs: _Climb) -> None:
+    def put(self, slots: np.ndarray, climbs: _Climb, restricted: bool) -> None:
         if self.climbs is None:
             self.climbs = jax.tree.map(
                 lambda a: np.empty((self.stage.size, *a.shape[1:]), a.dtype), climbs
             )
         for stored, new in zip(*map(jax.tree.leaves, (self.climbs, climbs)), strict=True):
             stored[slots] = new
-        later = np.where(climbs.state.done, _Stage.FINISH, _Stage.ATTEMPT)
+        replicon, count = climbs.state.rung.best.replicon, climbs.state.rung.steps.count
+        unstable = ((replicon < 0) & (np.arange(replicon.shape[1]) < count[:, None])).any(1)
+        last = np.where(unstable & (not restricted), _Stage.REFINE, _Stage.FINISH)
+        later = np.where(climbs.state.done, last, _Stage.ATTEMPT)
         self.stage[slots] = np.where(climbs.plan.inspect, _Stage.REVIEW, later)
         self.count[slots] = climbs.state.rung.steps.count
 
@@ -146,9 +160,9 @@ def climbs(
             for job in wait(running, 1.0, FIRST_COMPLETED).done:
                 slots, stage = running.pop(job)
                 outputs = jax.tree.map(lambda a, n=slots.size: a[:n], job.result())
-                if stage == _Stage.FINISH:
+                if stage in (_Stage.REFINE, _Stage.FINISH):
                     pool.stage[slots] = _Stage.BEGIN
                     yield pool.point[slots], outputs
                 else:
-                    pool.put(slots, outputs)
+                    pool.put(slots, outputs, bool(task[0].restricted))
             yield None

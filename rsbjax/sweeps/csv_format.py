@@ -144,15 +144,17 @@ def _typed(name: str, column: "pandas.Series") -> np.ndarray:
         raise ValueError(f"the column {name!r} holds something that is not a number") from None
 
 
-def _as_saved(frame: "pandas.DataFrame", axes: list[str], own: list[str]) -> "pandas.DataFrame":
+def _as_saved(frame: "pandas.DataFrame", about: dict[str, Any]) -> "pandas.DataFrame":
     """The columns with the names, the order and the types that they were written with."""
     import pandas
 
+    axes, own = about["settings"]["over"], table.own_columns(about["settings"])
+    later = table.SINCE_FORMAT_3 * (about["format_version"] < 3)
     spelled = {name.lower(): name for name in axes + own}
     spellings = [
         name if name in axes else spelled.get(name.lower(), name.lower()) for name in frame
     ]
-    names = [*axes, *table.NUMBERS, *own, "phase", *_FLAGS, "result"]
+    names = [*axes, *(a for a in table.NUMBERS if a not in later), *own, "phase", *_FLAGS, "result"]
     for stem, *_ in table.OPF:
         names += takewhile(spellings.__contains__, (f"{stem}_{j}" for j in count()))
     for name in Counter(names) - Counter(spellings):
@@ -170,7 +172,7 @@ def decoded(path: Place, frame: "pandas.DataFrame", about: dict[str, Any]) -> "x
     try:
         if len(frame) != np.prod(shape):
             raise ValueError(f"it has {len(frame)} rows for {np.prod(shape)} points")
-        frame = _as_saved(frame, names, table.own_columns(about["settings"]))
+        frame = _as_saved(frame, about)
         if _checksum(frame, about) != about["checksum"]:
             raise ValueError("values were rounded, edited or damaged, or rows were sorted")
     except ValueError as error:

@@ -65,6 +65,8 @@ def difference(saved: "xarray.Dataset", axes: dict[str, np.ndarray], attrs: dict
     """In what a saved sweep differs from the one with these axes and attributes, if at all."""
     ours, theirs = (json.loads(a["settings"]) for a in (attrs, saved.attrs))
     theirs = {"branch": [], "scalars": []} | theirs  # Format 1 has neither.
+    # Before format 3, spin glasses had no magnetisation.
+    ours["scalars"] = [a for a in ours["scalars"] if a != "magnetisation" or a in theirs["scalars"]]
     for name, value in ours.items():
         if name not in theirs or not same({name: value}, {name: theirs[name]}):
             return "ansatz" if name == "fingerprint" else f"{name} ({theirs.get(name)})"

@@ -9,11 +9,10 @@ import numpy as np
 from rsbjax.ansatz.abstract import AbstractAnsatz
 from rsbjax.ansatz.staircase import AbstractStaircase
 from rsbjax.pde.grid import Resolution
-from rsbjax.replica.abstract import NUMBERS
 from rsbjax.solver import symmetric
 from rsbjax.solver.codes import Continuous, Outcome
 from rsbjax.solver.maximise import Search
-from rsbjax.solver.outputs import own_names
+from rsbjax.solver.outputs import has_own_outputs
 from rsbjax.solver.settings import Settings, passes, shape
 from rsbjax.solver.solve import solve, task
 from rsbjax.sweeps.chunks import Chunks
@@ -30,14 +29,11 @@ def _one_by_one(
     grid: Grid, points: np.ndarray, ansatz: AbstractAnsatz, settings: Settings, opf: bool
 ) -> Results:
     """For an ansatz with parameters of its own, or a model with scalars or outputs."""
-    names = own_names(grid.model)
     options: dict[str, Any] = {"tol": settings.tol, "max_steps": settings.max_steps, "throw": False}
     for point in points:
         solution = solve(grid.models(point), ansatz, branch=dict(settings.branch), **options)
-        both = solution._named(), solution.error.named()
-        usual, own = ([a[name] for a in both for name in some] for some in (NUMBERS, names))
         codes = solution.phase.code, solution.stable, solution.result.code
-        row = Rows(np.array([*usual, np.nan]), *codes, solution.opf._steps, np.array(own))
+        row = Rows.of(solution._numbers(), solution.error, np.nan, codes, solution.opf._steps)
         yield np.array([point]), filled(jax.tree.map(lambda a: np.asarray(a)[None], row), opf)
 
 
@@ -50,7 +46,7 @@ def results(
     opf: bool,
 ) -> Results:
     """Solve these points of the grid."""
-    if not isinstance(ansatz, AbstractStaircase) or own_names(grid.model):
+    if not isinstance(ansatz, AbstractStaircase) or grid.model.scalars or has_own_outputs(grid.model):
         yield from _one_by_one(grid, points, ansatz, settings, opf)
         return
     if symmetric.applies(grid.model):

@@ -15,9 +15,9 @@ from rsbjax.sweeps.table import RESULT, Rows, filled
 
 def _confirm(tol: Array, model: AbstractModel) -> Rows:
     state = symmetric.confirm(model, tol)
-    numbers = jnp.hstack([state.values.vector(), state.errors.vector(), state.replicon])
     result = jnp.where(state.confirmed, Outcome.CONVERGED, Outcome.NO_MAXIMUM)
-    return Rows(numbers, jnp.zeros((), int), jnp.array(True), result, state.steps)
+    codes = jnp.zeros((), int), jnp.array(True), result
+    return Rows.of(state.values, state.errors, state.replicon, codes, state.steps)
 
 
 def screened(

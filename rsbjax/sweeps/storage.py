@@ -11,7 +11,7 @@ from rsbjax.sweeps import csv_format, table
 if TYPE_CHECKING:
     import xarray
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _KIND = "sweep"
 
@@ -44,8 +44,8 @@ def read(path: Place) -> tuple["xarray.Dataset", list[str]]:
             saved, titled = read_dataset(path, _KIND, FORMAT_VERSION), False
         axes = {name: saved[name].values for name in json.loads(saved.attrs["settings"])["over"]}
         attrs = {name: saved.attrs[name] for name in csv_format.ATTRIBUTES}
-        own = table.to_dataset(table.from_dataset(saved.transpose(*axes, ...)), axes, attrs)
-        others = saved.drop_vars(own.variables)
+        own = table.to_dataset(table.from_dataset(saved.transpose(*axes, ...), attrs), axes, attrs)
+        others = saved.drop_vars(own.variables, errors="ignore")
     except (KeyError, TypeError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged: a part is missing or invalid ({error}).") from error
     added = sorted(map(str, {*others.variables, *(saved.attrs.keys() - {*attrs, *MARKS})}))

@@ -1,11 +1,14 @@
 """A sweep's results: as one matrix with a row for each point, and as an `xarray.Dataset`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
+from rsbjax.order.scalars import SELF_OVERLAP
+from rsbjax.replica.abstract import Observables
 from rsbjax.order.steps import Steps
 from rsbjax.replica import abstract
 from rsbjax.solver.codes import Continuous, Outcome, Phase, Result
@@ -22,6 +25,7 @@ def with_errors(names: Sequence[str]) -> list[str]:
 
 NUMBERS = (*with_errors(abstract.NUMBERS), "at_replicon")
 
+SINCE_FORMAT_3 = with_errors(["break_point"])
 PHASE, STABLE, RESULT = len(NUMBERS) + np.arange(3)
 """The columns after the numbers. The result of a point that is still to be solved is NaN.
 
@@ -48,8 +52,17 @@ class Rows(NamedTuple):
     stable: Any
     result: Any
     steps: Steps
-    own: Any = None
+    own: Any
     """The model's scalars and outputs, and then their errors."""
+
+    @staticmethod
+    def of(
+        values: Observables, errors: Observables, replicon: Any, codes: tuple, steps: Steps
+    ) -> "Rows":
+        """For one point. The `codes` are its phase, whether it is stable, and its result."""
+        both, names = (values.named(), errors.named()), sorted(values.scalars.keys() - {SELF_OVERLAP})
+        usual, own = ([a[name] for a in both for name in some] for some in (abstract.NUMBERS, names))
+        return Rows(jnp.array([*usual, replicon]), codes[0], codes[1], codes[2], steps, jnp.array(own))
 
 
 def own_columns(settings: dict) -> list[str]:
@@ -72,8 +85,8 @@ def _opf_columns(matrix: np.ndarray) -> list[np.ndarray]:
 
 def filled(rows: Rows, opf: bool) -> np.ndarray:
     """A batch of rows as a matrix, with only the result for a point that failed."""
-    own = np.zeros((len(rows.result), 0)) if rows.own is None else rows.own
-    matrix, steps = empty(len(own), opf, own.shape[1]), rows.steps
+    own, steps = rows.own, rows.steps
+    matrix = empty(len(own), opf, own.shape[1])
     matrix[:, RESULT + 1 :][:, : own.shape[1]] = own
     matrix[:, :RESULT] = np.column_stack([rows.numbers, rows.phase, rows.stable])
     if opf:
@@ -124,12 +137,14 @@ def to_dataset(matrix: np.ndarray, axes: dict[str, np.ndarray], attrs: dict) -> 
     return xarray.Dataset(variables, axes, attrs)
 
 
-def from_dataset(dataset: "xarray.Dataset") -> np.ndarray:
-    """The inverse of `to_dataset`."""
-    own = own_columns(json.loads(dataset.attrs["settings"]))
+def from_dataset(dataset: "xarray.Dataset", attrs: Mapping[str, Any]) -> np.ndarray:
+    """The inverse of `to_dataset`, for a sweep with `attrs`. Numbers added since are NaN."""
+    own = own_columns(json.loads(attrs["settings"]))
+    saved = NUMBERS + tuple(own_columns(json.loads(dataset.attrs["settings"])))
     matrix = empty(dataset["result"].size, "opf_q" in dataset, len(own))
     for column, name in [*enumerate(NUMBERS), *enumerate(own, int(RESULT) + 1)]:
-        matrix[:, column] = dataset[name].values.ravel()
+        if name in dataset or name in saved and name not in SINCE_FORMAT_3:
+            matrix[:, column] = dataset[name].values.ravel()
     matrix[:, PHASE] = _codes(dataset["phase"].values.ravel(), Phase.parse)
     matrix[:, STABLE] = dataset["stable"].values.ravel()
     matrix[:, RESULT] = _codes(dataset["result"].values.ravel(), Result.parse)

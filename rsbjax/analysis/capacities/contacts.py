@@ -3,9 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 from rsbjax._core.integrate import adapt, first_rule
-from rsbjax.observables.stabilities import Stabilities
+from rsbjax.observables.stabilities import Rho, Stabilities
 from rsbjax.pde.distribution import AbstractDistribution
 
 
@@ -33,11 +34,14 @@ class _Forces(AbstractDistribution):
         return jnp.where((z == walls) & (y >= 0), density, 0.0).sum((0, 1)) * self.unit / self.share
 
 
+def _forces(gaps: Rho) -> Rho:
+    one = jnp.ones(())
+    raw = _Forces(gaps.distribution, one, one, jnp.zeros(1))
+    share, total = adapt(raw, first_rule(raw), lambda force: jnp.stack([one, force]))[1]
+    scaled = _Forces(gaps.distribution, total / share, share, jnp.zeros(1))
+    return Rho(scaled, adapt(scaled, first_rule(scaled), jnp.ones_like)[0], gaps.total)
+
+
 def forces(gaps: Stabilities) -> Stabilities:
     """Those of the state with these stabilities, normalised to a mean of 1."""
-    one = jnp.ones(())
-    raw = _Forces(gaps._distribution, one, one, jnp.zeros(1))
-    share, total = adapt(raw, first_rule(raw), lambda force: jnp.stack([one, force]))[1]
-    scaled = _Forces(gaps._distribution, total / share, share, jnp.zeros(1))
-    rule = adapt(scaled, first_rule(scaled), jnp.ones_like)[0]
-    return Stabilities(scaled, rule, gaps._valid, gaps._model)
+    return gaps.derived(Partial(_forces))

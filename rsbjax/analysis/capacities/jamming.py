@@ -35,7 +35,8 @@ class Jamming(AbstractModel):
 
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
         zero, one = jnp.zeros(()), jnp.ones(())
-        return Observables(objective, zero, zero - jnp.inf, one, 1 - steps.u_max, one, steps.eta)
+        overlaps = one, 1 - steps.u_max, one
+        return Observables(objective, zero, zero - jnp.inf, *overlaps, steps.eta, zero)
 
     def scale(self, objective: Array, satisfiable: Array) -> Array:
         return jnp.abs(objective)
