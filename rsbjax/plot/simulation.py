@@ -32,12 +32,13 @@ def _legend(ax: "Axes") -> "Axes":
 
 
 def _compare(ax: "Axes", results: list, parameter: str, curve: Any, style: dict) -> "Axes":
-    """Points for the results, and `curve(spectrum, x)` for each of their ensembles."""
+    """Points for the results, and `curve(spectrum, x)` for each ensemble of the plain ones."""
     x = np.array([getattr(result, parameter) for result in results])
     y, errors = np.array([(result.mean, result.standard_error) for result in results]).T
     style = {"fmt": "o", "capsize": 2, "label": "simulation", **style}
     points = ax.errorbar(x, y, errors, **style)
-    colour, ensembles = points.lines[0].get_color(), dict.fromkeys(r.ensemble for r in results)
+    colour = points.lines[0].get_color()
+    ensembles = dict.fromkeys(result.ensemble for result in results if result._task.plain)
     for i, ensemble in enumerate(ensembles):
         label = None if i else "theory"
         ax.plot(*curve(ensemble.spectrum, x), color=colour, linewidth=1, label=label)
@@ -49,7 +50,8 @@ def simulated_margins(
 ) -> "Axes":
     """Draw simulated margins against the load, with the theory's curve.
 
-    A point says so if only some of its samples were separable.
+    A point says so if only some of its samples were separable. The curve is left out for a
+    teacher, unbalanced labels or a bias.
 
     Args:
         results: One or more results of `simulate.margin`.
@@ -78,6 +80,8 @@ def simulated_capacities(
     results: Capacities | Sequence[Capacities], *, ax: "Axes | None" = None, **style: Any
 ) -> "Axes":
     """Draw simulated capacities against the margin, with the theory's curve.
+
+    The curve is left out for a teacher, unbalanced labels or a bias.
 
     Args:
         results: One or more results of `simulate.capacity`.

@@ -4,10 +4,12 @@ from rsbjax.simulate.ensembles import AbstractEnsemble, Correlated, Data, Gaussi
 from rsbjax.simulate.experiments import capacity, margin
 from rsbjax.simulate.least_unstable import wendemuth
 from rsbjax.simulate.results import Capacities, Errors, Margins
-from rsbjax.simulate.separator import Separator, max_margin
+from rsbjax.simulate.separator import BiasedSeparator, Separator, max_margin
+from rsbjax.simulate.statistics import Samples
 
 __all__ = [
     "AbstractEnsemble",
+    "BiasedSeparator",
     "Capacities",
     "Correlated",
     "Data",
@@ -15,6 +17,7 @@ __all__ = [
     "Gaussian",
     "Margins",
     "OneHot",
+    "Samples",
     "Separator",
     "capacity",
     "margin",

@@ -8,8 +8,10 @@ import numpy as np
 from jax import Array
 
 from rsbjax._core.checks import whole
+from rsbjax.simulate.labelling import Labels, Task
 from rsbjax.simulate.results import Errors
 from rsbjax.simulate.sampling import MOST_ENTRIES, MOST_INPUTS, number, pattern_count, streams
+from rsbjax.simulate.statistics import gathered
 
 MAX_STEPS = 10_000_000
 _MOST_PATTERNS = 10_000
@@ -21,20 +23,23 @@ class _State(NamedTuple):
     """J = weights @ S is never formed, so a step takes one row of S S^T."""
 
     weights: Array
+    offset: Array
+    """The bias times |J|."""
     fields: Array
-    """S J."""
+    """S J + label * offset."""
     square: Array
     """|J|^2."""
     step: Array
     best: Array
     """The weights with the fewest errors so far."""
+    best_offset: Array
     fewest: Array
     deadline: Array
 
 
 @jax.jit
 def _advance(
-    state: _State, gram: Array, kappa: float, gain: float, patience: float, until: int
+    state: _State, gram: Array, signs: Array, kappa: float, gain: float, patience: float, until: int
 ) -> _State:
     inputs = gram[0, 0]
 
@@ -45,15 +50,19 @@ def _advance(
         record = errors < old.fewest
         extended = jnp.where(errors > 0, (1 + patience) * (old.step + 10 / gain), 0.0)
         chosen = jnp.argmax(jnp.where(unstable, old.fields, -jnp.inf))
-        field = old.fields[chosen]
-        delta = field / norm
+        delta = old.fields[chosen] / norm
+        field = old.fields[chosen] - signs[chosen] * old.offset
+        # The bias moves the other patterns' fields as much as the step of J does.
+        shift = gain * jnp.sqrt(inputs) * signs[chosen]
         scale = 1 + gain * jnp.where(delta < 0, (inputs / norm - delta) / (norm - delta), 0.0)
         return _State(
             scale * old.weights + gain * (jnp.arange(len(gram)) == chosen),
-            scale * old.fields + gain * gram[chosen],
+            scale * old.offset + shift,
+            scale * old.fields + gain * gram[chosen] + shift * signs,
             scale**2 * old.square + 2 * scale * gain * field + gain**2 * inputs,
             old.step + 1,
             jnp.where(record, old.weights, old.best),
+            jnp.where(record, old.offset, old.best_offset),
             jnp.minimum(errors, old.fewest),
             jnp.where(record, extended, old.deadline),
         )
@@ -62,21 +71,28 @@ def _advance(
 
 
 def train(
-    patterns: np.ndarray, kappa: float, gain: float, patience: float, max_steps: int
+    patterns: np.ndarray,
+    kappa: float,
+    gain: float,
+    patience: float,
+    max_steps: int,
+    signs: np.ndarray | None = None,
 ) -> tuple[np.ndarray, int, bool]:
-    """For rows with |S|^2 = N and labels of 1: the best J, the steps, and if they ran out."""
+    """For rows label * S with |S|^2 = N: the best J, the steps, and if they ran out.
+
+    Given the labels as `signs`, it learns a bias too, which is appended to J.
+    """
     (count, inputs), gram = patterns.shape, patterns @ patterns.T
     weights = np.full(count, np.sqrt(inputs / gram.sum()))
-    start = weights, gram @ weights, float(inputs), 0, weights, count + 1, np.inf
-    state, gram = _State(*(jnp.asarray(np.asarray(part)) for part in start)), jnp.asarray(gram)
+    start = weights, 0.0, gram @ weights, float(inputs), 0, weights, 0.0, count + 1, np.inf
+    state = _State(*(jnp.asarray(np.asarray(part)) for part in start))
+    fixed = jnp.asarray(gram), jnp.asarray(np.zeros(count) if signs is None else 1.0 * signs)
     while (step := int(state.step)) < min(float(state.deadline), max_steps):
-        state = _advance(state, gram, kappa, gain, patience, min(step + _CHUNK, max_steps))
+        state = _advance(state, *fixed, kappa, gain, patience, min(step + _CHUNK, max_steps))
     couplings = np.asarray(state.best) @ patterns
-    return (
-        couplings * np.sqrt(inputs) / np.linalg.norm(couplings),
-        step,
-        step < float(state.deadline),
-    )
+    norm = np.linalg.norm(couplings)
+    bias = [] if signs is None else float(state.best_offset) / norm
+    return np.append(couplings * np.sqrt(inputs) / norm, bias), step, step < float(state.deadline)
 
 
 def wendemuth(
@@ -84,6 +100,8 @@ def wendemuth(
     kappa: float,
     inputs: int,
     *,
+    labels: Labels = None,
+    bias: bool = False,
     samples: int = 20,
     seed: int = 0,
     gain: float | None = None,
@@ -100,6 +118,8 @@ def wendemuth(
         alpha: The load, which is rounded to a whole number of patterns.
         kappa: The margin.
         inputs: N.
+        labels: A `Teacher` or `RandomLabels`; by default they are random and balanced.
+        bias: Whether the student learns a bias too.
         samples: The number of independent sets of patterns.
         seed: That of the random numbers. A sample does not depend on how many follow it.
         gain: The size lambda of a step; by default 1 / N.
@@ -117,12 +137,18 @@ def wendemuth(
     max_steps = whole("max_steps", max_steps, 1, 10**12)
     whole("samples", samples, 1, MOST_ENTRIES // (count + inputs))
 
-    runs = []
+    task, runs, scalars = Task(labels, bias), [], []
     for stream in streams(samples, seed, progress):
         patterns = stream.uniform(-1, 1, (count, inputs))
         patterns *= np.sqrt(inputs) / np.linalg.norm(patterns, axis=1, keepdims=True)
-        best, *ending = train(patterns, kappa, gain, patience, max_steps)
-        runs.append((patterns @ best / np.sqrt(inputs), best, *ending))
+        signs, teacher = task.draw(stream, patterns)
+        if task.taught:  # Otherwise label * S is distributed as S, and the rows stand for it.
+            patterns *= signs[:, None]
+        best, *ending = train(patterns, kappa, gain, patience, max_steps, signs if bias else None)
+        best, offset = best[:inputs], float(best[-1]) if bias else 0.0
+        runs.append((patterns @ best / np.sqrt(inputs) + offset * signs, best, *ending))
+        scalars.append(task.measure(teacher, best, offset))
     stabilities, couplings, steps, cut_short = map(np.array, zip(*runs, strict=True))
-    errors = (stabilities < kappa).mean(1)
-    return Errors(errors, count / inputs, kappa, stabilities, couplings, steps, cut_short, seed)
+    errors, alpha = (stabilities < kappa).mean(1), count / inputs
+    details = stabilities, couplings, steps, cut_short
+    return Errors(errors, alpha, kappa, *details, seed, task, scalars=gathered(scalars))

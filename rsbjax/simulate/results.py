@@ -1,57 +1,45 @@
 """What the simulations return: each sample's result, their mean and its standard error."""
 
-import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rsbjax.simulate.ensembles import AbstractEnsemble
+from rsbjax.simulate.labelling import Task
+from rsbjax.simulate.statistics import Samples
 
 
-class AbstractSamples(ABC):
-    """A number for each sample. Those that are NaN are left out of the mean."""
+@dataclass(frozen=True, repr=False, eq=False)
+class AbstractSamples(Samples, ABC):
+    """A number for each sample, with the settings that gave it."""
 
-    values: np.ndarray
-    seed: int
+    scalars: dict[str, Samples] = field(default_factory=dict, kw_only=True)
+    """Further numbers for each sample, such as a student's `teacher_overlap` or `bias`."""
 
     @abstractmethod
     def _describe(self) -> tuple[str, dict[str, Any]]:
-        """The name of the number, and the rest of `to_dict`."""
-
-    @property
-    def _known(self) -> np.ndarray:
-        return self.values[~np.isnan(self.values)]
-
-    @property
-    def mean(self) -> float:
-        """The mean over the samples; NaN if none has a value."""
-        return float(self._known.mean()) if self._known.size else math.nan
-
-    @property
-    def standard_error(self) -> float:
-        """The standard error of `mean`; NaN unless two samples have values."""
-        known = self._known
-        return float(known.std(ddof=1)) / math.sqrt(known.size) if known.size > 1 else math.nan
+        """The name of the number, and the settings for `to_dict`."""
 
     def to_dict(self) -> dict[str, Any]:
         """The settings, the mean, its error and each sample's number, as plain Python values."""
-        name, rest = self._describe()
-        size = {"samples": self.values.size, "seed": int(self.seed)}
-        summary = {"mean": self.mean, "standard_error": self.standard_error}
-        return {"quantity": name, **rest, **size, **summary, "values": self.values.tolist()}
+        name, settings = self._describe()
+        scalars = {key: samples.to_dict() for key, samples in self.scalars.items()}
+        return {"quantity": name, **settings, **super().to_dict(), **scalars}
+
+    def _size(self, seed: int) -> dict[str, int]:
+        return {"samples": self.values.size, "seed": int(seed)}
 
     def __repr__(self) -> str:
-        name, rest = self._describe()
-        rest |= {"samples": self.values.size, "seed": self.seed}
-        rest[name] = "none" if math.isnan(self.mean) else f"{self.mean:.5g}"
-        if not math.isnan(self.standard_error):
-            rest[name] += f" +/- {self.standard_error:.2g}"
-        if 0 < self._known.size < self.values.size:
-            rest[name] += ", over the separable samples alone"
+        name, rows = self._describe()
+        partial = 0 < self._known.size < self.values.size
+        rows[name] = super().__repr__() + ", over the separable samples alone" * partial
+        rows |= self.scalars
+        width = max(11, *(len(key) + 1 for key in rows))
         return "\n".join(
-            f"{key:<11}{value:{'.6g' * isinstance(value, float)}}" for key, value in rest.items()
+            f"{key:<{width}}{value:{'.6g' * isinstance(value, float)}}"
+            for key, value in rows.items()
         )
 
 
@@ -75,10 +63,12 @@ class Errors(AbstractSamples):
     """Whether `max_steps` ended the sample."""
     seed: int
     """The seed of the random numbers."""
+    _task: Task = Task()
 
     def _describe(self) -> tuple[str, dict[str, Any]]:
         where = {"inputs": self.couplings.shape[1], "alpha": self.alpha, "kappa": self.kappa}
-        return "error", where | {"cut_short": int(self.cut_short.sum())}
+        where |= self._task.describe() | {"cut_short": int(self.cut_short.sum())}
+        return "error", where | self._size(self.seed)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,6 +83,7 @@ class Margins(AbstractSamples):
     """Where the patterns came from."""
     seed: int
     """The seed of the random numbers."""
+    _task: Task = Task()
 
     @property
     def separable(self) -> float:
@@ -101,7 +92,8 @@ class Margins(AbstractSamples):
 
     def _describe(self) -> tuple[str, dict[str, Any]]:
         where = {"ensemble": str(self.ensemble), "inputs": self.ensemble.inputs}
-        return "margin", where | {"alpha": self.alpha, "separable": self.separable}
+        where |= self._task.describe() | {"alpha": self.alpha, "separable": self.separable}
+        return "margin", where | self._size(self.seed)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -116,7 +108,9 @@ class Capacities(AbstractSamples):
     """Where the patterns came from."""
     seed: int
     """The seed of the random numbers."""
+    _task: Task = Task()
 
     def _describe(self) -> tuple[str, dict[str, Any]]:
         where = {"ensemble": str(self.ensemble), "inputs": self.ensemble.inputs}
-        return "capacity", where | {"kappa": self.kappa}
+        where |= self._task.describe() | {"kappa": self.kappa}
+        return "capacity", where | self._size(self.seed)

@@ -25,6 +25,13 @@ def number(name: str, value: Any, least: float = -math.inf) -> float:
     return float(array)
 
 
+def switch(name: str, value: Any) -> bool:
+    """`value` as True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def most_patterns(inputs: int) -> int:
     """The most that one sample may have."""
     return min(MOST_PATTERNS, MOST_ENTRIES // inputs)
