@@ -1,11 +1,14 @@
-"""Perceptrons of finite size, trained on random labels, to set beside the theory."""
+"""Perceptrons, Hopfield networks and spin glasses of finite size, to set beside the theory."""
 
 from rsbjax.simulate.ensembles import AbstractEnsemble, Correlated, Data, Gaussian, OneHot
 from rsbjax.simulate.experiments import capacity, margin
+from rsbjax.simulate.hebb import retrieval
 from rsbjax.simulate.least_unstable import wendemuth
-from rsbjax.simulate.results import Capacities, Errors, Margins
+from rsbjax.simulate.results import Capacities, Errors, Margins, Retrievals
 from rsbjax.simulate.separator import BiasedSeparator, Separator, max_margin
 from rsbjax.simulate.statistics import Samples
+from rsbjax.simulate.tempering import temper_hopfield, temper_sk
+from rsbjax.simulate.thermal import Tempering
 
 __all__ = [
     "AbstractEnsemble",
@@ -17,10 +20,15 @@ __all__ = [
     "Gaussian",
     "Margins",
     "OneHot",
+    "Retrievals",
     "Samples",
     "Separator",
+    "Tempering",
     "capacity",
     "margin",
     "max_margin",
+    "retrieval",
+    "temper_hopfield",
+    "temper_sk",
     "wendemuth",
 ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rsbjax.models.labels import RandomLabels, Teacher
@@ -18,7 +19,7 @@ _SHORTEST = 1024
 
 def _probabilities(teacher: Teacher, fields: np.ndarray) -> np.ndarray:
     padded = np.resize(fields, max(_SHORTEST, 1 << fields.size.bit_length()))
-    chances = np.asarray(jax.vmap(teacher.probability)(padded))
+    chances = np.asarray(jax.vmap(teacher.probability)(jnp.asarray(padded)))
     if chances.shape != padded.shape or not ((chances >= 0) & (chances <= 1)).all():
         raise ValueError("The teacher must give one probability, from 0 to 1, for each field.")
     return chances[: fields.size]

@@ -114,3 +114,27 @@ class Capacities(AbstractSamples):
         where = {"ensemble": str(self.ensemble), "inputs": self.ensemble.inputs}
         where |= self._task.describe() | {"kappa": self.kappa}
         return "capacity", where | self._size(self.seed)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Retrievals(AbstractSamples):
+    """The final overlap of a Hopfield network with the pattern that it started from.
+
+    In `scalars`, `retrieved` is 1 for a sample that retrieves and 0 for the others, and
+    `magnetisation` is the overlap of the former alone.
+    """
+
+    values: np.ndarray
+    """That overlap, for each sample."""
+    alpha: float
+    """The load that was simulated: a whole number of patterns over N."""
+    spins: int
+    """N."""
+    threshold: float
+    """The least overlap that counts as retrieval."""
+    seed: int
+    """The seed of the random numbers."""
+
+    def _describe(self) -> tuple[str, dict[str, Any]]:
+        where = {"spins": self.spins, "alpha": self.alpha, "threshold": self.threshold}
+        return "overlap", where | self._size(self.seed)
