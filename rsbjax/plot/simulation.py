@@ -8,8 +8,9 @@ import numpy as np
 from rsbjax.analysis.capacities.capacity import capacity, margin
 from rsbjax.analysis.capacities.convex import largest_load
 from rsbjax.plot.axes import labelled
-from rsbjax.plot.solution import stabilities
-from rsbjax.simulate import Capacities, Errors, Margins
+from rsbjax.plot.solution import _checked, stabilities
+from rsbjax.simulate import Capacities, Errors, Margins, Samples, Tempering
+from rsbjax.simulate.sampling import number
 from rsbjax.solver.solution import Solution
 
 if TYPE_CHECKING:
@@ -125,4 +126,70 @@ def simulated_stabilities(
     top = max(1.05, 1.3 * density[edges[:-1] != 0].max(initial=0))
     if density.max() > top:
         ax.set_ylim(-0.04 * top, top)
+    return _legend(ax)
+
+
+def _position(result: Tempering, T: float) -> int:
+    index = int(abs(result.T - T).argmin())
+    if not np.isclose(result.T[index], T, rtol=1e-4, atol=0):
+        known = ", ".join(f"{value:.5g}" for value in result.T)
+        raise ValueError(f"The run has no T = {T:.5g}: its temperatures are {known}.")
+    return index
+
+
+def simulated_overlaps(
+    result: Tempering,
+    solution: Solution | None = None,
+    *,
+    T: float | None = None,
+    cumulative: bool = False,
+    ax: "Axes | None" = None,
+    **style: Any,
+) -> "Axes":
+    """Draw P(q) at one temperature with its standard error, over the theory's if it is given.
+
+    The theory is binned as the simulation is, and its atoms are cut off if they are high. With no
+    field it is shared equally between q and -q. The legend says if the run is not equilibrated.
+
+    Args:
+        result: What `simulate.temper_sk` or `simulate.temper_hopfield` returned.
+        solution: That of the same model, at one of the run's temperatures.
+        T: The temperature to draw; by default that of `solution`, or else the lowest.
+        cumulative: Whether to draw the integral of P(q), in which the atoms are steps.
+        ax: The axes to draw on; by default those of a new figure.
+        **style: For Matplotlib's `stairs`.
+    """
+    if not isinstance(result, Tempering):
+        raise ValueError(f"This plot takes a simulation's Tempering, not {type(result).__name__}.")
+    index = 0 if T is None else _position(result, number("T", T))
+    if solution is not None:
+        solved = _position(result, float(_checked(solution).opf._steps.T))
+        if T is not None and solved != index:
+            raise ValueError(f"The solution is at T = {result.T[solved]:.5g}, so leave T out.")
+        index = solved
+    width = result.q[1] - result.q[0]
+    edges = np.append(result.q - width / 2, 1 + width / 2)
+
+    def heights(weights: np.ndarray) -> np.ndarray:
+        return weights.cumsum(-1) if cumulative else weights / width
+
+    ax = labelled(ax, "$q$", r"$\int^q P$" if cumulative else "$P(q)$")
+    shown = Samples(heights(result.overlaps.values[:, index]))
+    if solution is not None:
+        weights = np.diff(solution.opf.x(edges))
+        theory = heights(weights if result.h else (weights + weights[::-1]) / 2)
+        ax.stairs(theory, edges, baseline=None, color="black", label="theory")
+        if theory.max() > (top := 2 * shown.mean.max()):
+            ax.set_ylim(-0.04 * top, top)
+    style = {
+        "baseline": None,
+        "label": f"N = {result.q.size - 1}, T = {result.T[index]:.3g}",
+        **style,
+    }
+    if not result.equilibrated[index]:
+        style["label"] = f"{style['label']} (not equilibrated)"
+    colour = ax.stairs(shown.mean, edges, **style).get_edgecolor()
+    error = np.nan_to_num(shown.standard_error)
+    band = {"baseline": shown.mean - error, "fill": True, "color": colour, "alpha": 0.25}
+    ax.stairs(shown.mean + error, edges, **band)
     return _legend(ax)
