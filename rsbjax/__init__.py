@@ -5,6 +5,7 @@ import jax
 from rsbjax import optim, plot, replica, simulate, toolkit, two_layer
 from rsbjax.analysis.capacities.capacity import capacity, margin
 from rsbjax.analysis.capacities.result import Capacity
+from rsbjax.analysis.capacities.retrieval import RetrievalCapacity, retrieval_capacity
 from rsbjax.analysis.glass.complexity import Complexity, complexity
 from rsbjax.analysis.glass.temperatures import CriticalTemperatures, critical_temperatures
 from rsbjax.analysis.glass.threshold import Threshold, algorithmic_threshold
@@ -15,8 +16,11 @@ from rsbjax.ansatz.smooth import Chebyshev, PiecewiseLinear, Polynomial
 from rsbjax.ansatz.staircase import KRSB, RS, FullRSB
 from rsbjax.errors import ConvergenceError
 from rsbjax.io.data.read import read_covariance, read_eigenvalues, read_patterns
+from rsbjax.models.committee import TreeCommittee
 from rsbjax.models.discrete import Discrete, Ising
 from rsbjax.models.high_temperature import HighTemperaturePerceptron
+from rsbjax.models.hopfield import Hopfield, OrthogonalGlass
+from rsbjax.models.labels import RandomLabels, Teacher
 from rsbjax.models.perceptron import Perceptron
 from rsbjax.models.potentials import Gap, Potential, Power, ReversedWedge, Window
 from rsbjax.models.prior import Prior
@@ -52,21 +56,27 @@ __all__ = [
     "FullRSB",
     "Gap",
     "HighTemperaturePerceptron",
+    "Hopfield",
     "Ising",
+    "OrthogonalGlass",
     "Perceptron",
     "PiecewiseLinear",
     "Polynomial",
     "Potential",
     "Power",
     "Prior",
+    "RandomLabels",
+    "RetrievalCapacity",
     "ReversedWedge",
     "Solution",
     "Spectrum",
     "Spherical",
     "SpinGlass",
     "StepOPF",
+    "Teacher",
     "Threshold",
     "Transition",
+    "TreeCommittee",
     "Window",
     "algorithmic_threshold",
     "boundaries",
@@ -85,6 +95,7 @@ __all__ = [
     "read_eigenvalues",
     "read_patterns",
     "replica",
+    "retrieval_capacity",
     "simulate",
     "solve",
     "spde",

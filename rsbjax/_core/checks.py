@@ -80,6 +80,12 @@ def real(name: str, value: Any) -> Array:
     return jnp.asarray(array, jnp.float64)
 
 
+def optional(name: str, value: Any) -> Array | None:
+    """`real`, or None for a plain 0, so that a term which is absent costs nothing."""
+    absent = value is None or isinstance(value, numbers.Real) and value == 0
+    return None if absent else real(name, value)
+
+
 def setting(name: str, value: Any) -> Any:
     """A setting as a Python number, if it is given as an array without axes."""
     if not is_concrete(value):

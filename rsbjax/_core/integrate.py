@@ -31,6 +31,12 @@ def gauss_legendre(edges: Array, count: int) -> tuple[Array, Array]:
     return _composite(edges, (1 + nodes) / 2, weights / 2)
 
 
+def graded(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights from 0 to 1, for a function that is smooth in the root of its argument."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return ((1 + nodes) / 2) ** 2, weights * (1 + nodes) / 2
+
+
 def tanh_sinh(edges: Array, count: int) -> tuple[Array, Array]:
     """The same for a function that may be singular at the edges, or vary on any scale near them."""
     t, spacing = np.linspace(-2.9, 2.9, count, retstep=True)

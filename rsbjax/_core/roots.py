@@ -1,9 +1,11 @@
-"""Roots of monotone functions, inside `jit` and `vmap`."""
+"""Roots of monotone functions and minima, inside `jit` and `vmap`."""
 
 from collections.abc import Callable
+from itertools import product
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 _ROUNDS = 200
@@ -29,6 +31,17 @@ def bracketed(function: Callable[[Array], Array], low: Array, high: Array, start
 
     start, low, high = jnp.broadcast_arrays(*lax.stop_gradient((start, low, high)))
     return lax.while_loop(going, body, (start, low, high, high - low + 1, 0))[0]
+
+
+def least(function: Callable[[Array], Array], bounds: np.ndarray) -> Array:
+    """The constant point within `bounds[2, axis]` at which a smooth function is least."""
+    offsets = np.array(list(product(np.linspace(-1, 1, 9), repeat=bounds.shape[1])))
+
+    def zoom(level: Array, centre: Array) -> Array:
+        points = jnp.clip(centre + offsets * np.ptp(bounds, axis=0) / 2 * 0.3**level, *bounds)
+        return points[jnp.nanargmin(jax.vmap(function)(points))]
+
+    return lax.stop_gradient(lax.fori_loop(0, 16, zoom, jnp.asarray(bounds.mean(0))))
 
 
 def root(function: Callable[[Array], Array], low: Array, high: Array) -> Array:

@@ -60,7 +60,8 @@ def framed(steps: Steps, model: AbstractModel, may_freeze: Array) -> Frame:
     """The one in which all is free that the model leaves open."""
     domain, T = model.domain(), jnp.where(steps.satisfiable, 1.0, model.T)
     freedom = domain.norm, domain.varied, domain.shear, domain.freezes & may_freeze, jnp.array(True)
-    return Frame(steps.count, T, steps.satisfiable, *freedom, domain.free, steps.scalars)
+    scanned = domain.free & (domain.span[1] > domain.span[0])
+    return Frame(steps.count, T, steps.satisfiable, *freedom, scanned, steps.scalars)
 
 
 def in_use(frame: Frame, overlaps: int) -> Array:

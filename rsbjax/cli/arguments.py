@@ -77,3 +77,16 @@ def add_settings(parser: argparse.ArgumentParser, plot: str, save: str) -> None:
     add_json(parser)
     add("--plot", type=picture, metavar="FILE", help=plot)
     add("--save", type=destination, metavar="FILE", help=save)
+
+
+def add_branch(parser: argparse.ArgumentParser) -> None:
+    """The option that picks a metastable state."""
+
+    def start(text: str) -> tuple[str, float]:
+        name, value = text.split("=")
+        return name.strip(), float(value)
+
+    text = "descend from this value of a scalar alone, as in magnetisation=1"
+    parser.add_argument(
+        "--branch", type=start, action="append", default=[], metavar="NAME=VALUE", help=text
+    )

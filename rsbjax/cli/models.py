@@ -6,9 +6,12 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 import rsbjax as rsb
 from rsbjax.cli.arguments import STATUS
 from rsbjax.cli.data import Account, add_files, from_file
+from rsbjax.models.activations import NAMED
 from rsbjax.replica.abstract import AbstractModel
 from rsbjax.replica.prior import AbstractMeasure
 
@@ -101,6 +104,25 @@ def add_storage(parser: argparse.ArgumentParser, number: Number) -> None:
     add_files(parser)
 
 
+def add_labels(parser: argparse.ArgumentParser, number: Number) -> None:
+    """The options that say where the labels come from."""
+    _add(parser, number, "labels.flips", "--flips", "learn from a teacher, with this share flipped")
+    _add(parser, number, "labels.noise", "--noise", "learn from a teacher, with this input noise")
+    _add(parser, number, "labels.positive", "--positive", "the share of random labels that are +1")
+    parser.add_argument("--bias", action="store_true", help="learn a bias too")
+
+
+def labels(given: argparse.Namespace, numbers: dict[str, float]) -> dict[str, Any]:
+    """What those options stand for, as keywords."""
+    own = {a.removeprefix("labels."): np.asarray(b) for a, b in numbers.items() if "labels." in a}
+    if "positive" in own and len(own) > 1:
+        raise ValueError(
+            "--positive is for random labels, and --flips and --noise for a teacher's."
+        )
+    kind: Any = rsb.RandomLabels if "positive" in own else rsb.Teacher
+    return {"labels": kind(**own) if own else None, "bias": given.bias}
+
+
 def storage(
     given: argparse.Namespace, numbers: dict[str, float]
 ) -> tuple[dict[str, Any], Account | None]:
@@ -133,6 +155,7 @@ def model_parsers(
     finite = model("perceptron", "the perceptron's storage problem")
     _add(finite, number, "alpha", "--alpha", "patterns per synapse", required=True)
     add_storage(finite, number)
+    add_labels(finite, number)
     hot = model("high-temperature", "its limit at large T and alpha, on the sphere")
     _add(hot, number, "gamma", "--gamma", "alpha / T^2", required=True)
     _add_potential(hot, number)
@@ -145,9 +168,19 @@ def model_parsers(
     for parser in sk, glass:
         _add(parser, number, "h", "--h --field", "the external field (default 0)")
         _add_measure(parser, "--spins", "ising")
-    for parser in finite, sk, glass:
+        _add(parser, number, "J0", "--J0", "a ferromagnetic coupling (default 0)")
+        _add(parser, number, "anisotropy", "--anisotropy", "the energy of s^2 (default 0)")
+    memory = model("hopfield", "the Hopfield network; the field is along one pattern")
+    _add(memory, number, "alpha", "--alpha", "patterns per spin", required=True)
+    _add(memory, number, "h", "--h --field", "the external field (default 0)")
+    tree = model("committee", "the tree committee machine with infinitely many units")
+    _add(tree, number, "alpha", "--alpha", "patterns per synapse", required=True)
+    _add_potential(tree, number)
+    _add_measure(tree, "--synapses", "spherical")
+    tree.add_argument("--activation", type=str.lower, choices=NAMED, default="relu")
+    for parser in finite, sk, glass, memory, tree:
         _add(parser, number, "T", "-T --temperature", "0, the default, is exact")
-    yield from (finite, hot, sk, glass)
+    yield from (finite, hot, sk, glass, memory, tree)
 
 
 def built(given: argparse.Namespace, numbers: dict[str, float]) -> AbstractModel:
@@ -155,7 +188,7 @@ def built(given: argparse.Namespace, numbers: dict[str, float]) -> AbstractModel
     own: dict[str, Any] = {name: value for name, value in numbers.items() if "." not in name}
     if given.model == "perceptron":
         parts, account = storage(given, numbers)
-        model = rsb.Perceptron(**own, **parts)
+        model = rsb.Perceptron(**own, **parts, **labels(given, numbers))
         if account:
             # JSON and a sweep's CSV are read by programs, so nothing may stand above them.
             stream = sys.stderr if given.json or given.command == "sweep" else sys.stdout
@@ -163,6 +196,12 @@ def built(given: argparse.Namespace, numbers: dict[str, float]) -> AbstractModel
         return model
     if given.model == "high-temperature":
         return rsb.HighTemperaturePerceptron(**own, potential=_potential(given, numbers))
+    if given.model == "hopfield":
+        return rsb.Hopfield(**own)
+    if given.model == "committee":
+        synapses = _measure("--synapses", given.synapses, given.weights)
+        parts = {"potential": _potential(given, numbers), "synapses": synapses}
+        return rsb.TreeCommittee(**own, **parts, activation=given.activation)
     mixture = {int(name.split(".")[1]): c for name, c in numbers.items() if "." in name}
     spins = _measure("--spins", given.spins, given.weights)
     return rsb.SpinGlass(mixture or {2: 0.5}, **own, spins=spins)

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import rsbjax as rsb
-from rsbjax.cli.arguments import add_settings, ansatz
+from rsbjax.cli.arguments import add_branch, add_settings, ansatz
 from rsbjax.cli.models import built, model_parsers
 from rsbjax.cli.output import print_json, save_picture
 from rsbjax.solver.advice import advice
@@ -18,13 +18,21 @@ def register(commands: Any) -> None:
     for parser in model_parsers(command, float):
         plot, save = "draw the solution, as in out.png", "write it for rsbjax.load, as in out.nc"
         add_settings(parser, plot, save)
+        add_branch(parser)
 
 
 def _run(given: argparse.Namespace) -> None:
     model, family = built(given, given.parameters), ansatz(given.ansatz)
     if sys.stderr.isatty():
         print("Compiling and solving...", file=sys.stderr)
-    solution = rsb.solve(model, family, tol=given.tol, max_steps=given.max_steps, throw=False)
+    solution = rsb.solve(
+        model,
+        family,
+        tol=given.tol,
+        max_steps=given.max_steps,
+        branch=dict(given.branch),
+        throw=False,
+    )
     if given.json:
         print_json(solution.to_dict())
     elif solution.converged:

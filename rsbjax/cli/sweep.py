@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import rsbjax as rsb
-from rsbjax.cli.arguments import add_settings, ansatz, destination
+from rsbjax.cli.arguments import add_branch, add_settings, ansatz, destination
 from rsbjax.cli.models import built, model_parsers
 from rsbjax.cli.output import print_json, save_boundaries, save_picture
 from rsbjax.sweeps.csv_format import to_frame
@@ -64,6 +64,7 @@ def register(commands: Any) -> None:
         parser.description = f"{parser.description}. Each parameter is {_FORMS}."
         plot = "draw the phase diagram, or f along one parameter, as in grid.png"
         add_settings(parser, plot, "keep the results in grid.nc or grid.csv, and resume from it")
+        add_branch(parser)
         add = parser.add_argument
         add("--boundaries", type=destination, metavar="FILE", help="write the transitions as CSV")
         add("--no-trace", action="store_true", help="draw the phases without locating boundaries")
@@ -126,6 +127,7 @@ def _run(given: argparse.Namespace) -> None:
         given, {name: np.fmax.reduce(np.ravel(v)) for name, v in given.parameters.items()}
     )
     options = {name: getattr(given, name) for name in ("tol", "opf", "chunk_size", "max_steps")}
+    options["branch"] = dict(given.branch)
     try:
         sweep = rsb.sweep(model, over, family, save=given.save, progress=not given.quiet, **options)
     except KeyboardInterrupt:

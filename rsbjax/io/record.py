@@ -8,9 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rsbjax._core.snapshots import with_snapshots
+from rsbjax._core.checks import as_pytree
+from rsbjax._core.snapshots import Snapshot, function_name, with_snapshots
+from rsbjax.models.committee import Named, TreeCommittee
 from rsbjax.models.discrete import Discrete, Ising
 from rsbjax.models.high_temperature import HighTemperaturePerceptron
+from rsbjax.models.hopfield import Hopfield, OrthogonalGlass
+from rsbjax.models.labels import RandomLabels, Teacher
 from rsbjax.models.perceptron import Perceptron
 from rsbjax.models.potentials import Gap, Potential, Power, ReversedWedge, Window
 from rsbjax.models.prior import Prior
@@ -21,14 +25,17 @@ from rsbjax.replica.model import Model
 from rsbjax.replica.patterns import PROBES
 from rsbjax.replica.sphere import Spherical
 
-_MODELS = Perceptron, HighTemperaturePerceptron, SpinGlass
-_PARTS = *_MODELS, Power, Window, Gap, ReversedWedge, Spherical, Ising, Discrete, Spectrum
+_MODELS = Perceptron, HighTemperaturePerceptron, TreeCommittee, SpinGlass, Hopfield, OrthogonalGlass
+_POTENTIALS, _LABELS = (Power, Window, Gap, ReversedWedge), (RandomLabels, Teacher)
+_PARTS = *_MODELS, *_POTENTIALS, *_LABELS, Spherical, Ising, Discrete, Spectrum
 _BY_NAME: dict[str, Any] = {part.__name__: part for part in _PARTS}
 
 # The parts that hold a user's functions: their type in a record, and in a sentence.
 _OWN = {
     "Potential": "potential",
     "Prior": "prior",
+    "Teacher": "likelihood",
+    "Snapshot": "activation",
     "AbstractSpinGlass": "covariance",
     "Model": "theory",
 }
@@ -48,12 +55,22 @@ def _fingerprint(part: Any, kappa: float) -> tuple[str, list[float]] | None:
         return "Prior", jnp.append(
             part.raw(part.between(part.extremes(), 64)), part.raw(jnp.asarray(PROBES))
         ).tolist()
+    if isinstance(part, Teacher) and part.likelihood is not None:
+        return "Teacher", jax.vmap(part.probability)(PROBES).tolist()
+    if isinstance(part, Snapshot):
+        return "Snapshot", jax.vmap(part)(PROBES).ravel().tolist()
     if isinstance(part, AbstractSpinGlass) and type(part) not in _PARTS:
         spins = _fingerprint(part.spins, kappa) or ("", [part.spins.independent])
         return "AbstractSpinGlass", part.derivative(jnp.linspace(0, 1, 33), 0).tolist() + spins[1]
     if isinstance(part, Model) and type(part) not in _PARTS:
         return "Model", part.fingerprint().tolist() + part.ranges().widths.tolist()
     return None
+
+
+def _name(part: Any) -> str:
+    if isinstance(part, Snapshot):
+        return function_name(part)
+    return type(part).__name__ if isinstance(part, AbstractModel) else part.describe()
 
 
 def _agree(first: list[float], second: list[float]) -> bool:
@@ -79,27 +96,30 @@ def recorded(part: Any, kappa: float = 0.0) -> Any:
         return part.tolist()
     if isinstance(part, int | float):
         return part
+    if isinstance(part, Named):
+        return part.word
     if isinstance(part, dict):
         return {str(key): recorded(value) for key, value in part.items()}
     if own := _fingerprint(part, kappa):
         leaves = jax.tree.leaves(eqx.filter(part, eqx.is_inexact_array))
         return {
             "type": own[0],
-            "name": type(part).__name__ if isinstance(part, AbstractModel) else part.describe(),
+            "name": _name(part),
             "parameters": [leaf.tolist() for leaf in leaves],
             "fingerprint": own[1],
         }
     if type(part) not in _PARTS:
         raise ValueError(f"A {type(part).__name__} of your own cannot be saved.")
     kappa = float(part.kappa) if hasattr(part, "kappa") else kappa
-    names = (
-        field.name for field in dataclasses.fields(part) if getattr(part, field.name) is not None
-    )
+    given = {a.name: getattr(part, a.name) for a in dataclasses.fields(part) if a.name[0] != "_"}
+    names = (name for name, value in given.items() if value is not None and value is not False)
     return {"type": type(part).__name__} | {n: recorded(getattr(part, n), kappa) for n in names}
 
 
 def _supplied(record: dict[str, Any], like: Any, kappa: float) -> Any:
     word = _OWN[record["type"]]
+    if record["type"] == "Snapshot" and callable(like) and not isinstance(like, Named):
+        like = as_pytree("activation", like, ())
     if record["type"] not in [kind.__name__ for kind in type(like).__mro__]:
         raise Mismatch(
             f"This model has a {word} of your own, {record['name']}, and functions are not "
@@ -126,4 +146,9 @@ def rebuilt(record: Any, like: AbstractModel | None, kappa: float = 0.0) -> Any:
     kappa = record.get("kappa", kappa)
     names = (name for name in record if name != "type")
     parts = {name: rebuilt(record[name], getattr(like, name, None), kappa) for name in names}
+    # A term that is present with a coefficient of 0 stays so.
+    parts = {
+        name: np.asarray(a) if isinstance(a, float) and a == 0 and name != "rtol" else a
+        for name, a in parts.items()
+    }
     return _BY_NAME[record["type"]](**parts)

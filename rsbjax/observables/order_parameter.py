@@ -207,10 +207,9 @@ def _ends(*rows: Observables) -> Array:
 
 
 def order_parameter(
-    model: AbstractModel, values: Observables, errors: Observables, state: State, overlaps: int
+    values: Observables, errors: Observables, shown: State, overlaps: int
 ) -> OrderParameter:
     """That of a solved state, whose steps are reported with this many `overlaps`."""
-    shown = remapped(model, state) if model.remaps else state
     return OrderParameter(_ends(values, stop_gradient(errors)), shown, overlaps)
 
 
@@ -218,6 +217,8 @@ def order_parameter(
 def of_steps(model: AbstractModel, steps: Steps, parts: Array) -> OrderParameter:
     """That which some steps stand for. Its errors are those of the interpolation alone."""
     extent, exact = jnp.stack([steps.u[0], steps.u_max]), jax.tree.map(jnp.zeros_like, steps)
-    values = model.observables(steps, jnp.zeros(()), jnp.zeros(()))
-    errors = values.filled(jnp.zeros_like(values.vector()))
-    return order_parameter(model, values, errors, State.of(steps, parts, extent, exact), steps.m.size)
+    state = State.of(steps, parts, extent, exact)
+    state = remapped(model, state) if model.remaps else state
+    ends = state.pieces.ends
+    q = ends.norm * (1 - jnp.stack([ends.u_max, ends.u[0]]))
+    return OrderParameter(jnp.stack([q, 0 * q]), state, steps.m.size)

@@ -6,11 +6,12 @@ import numpy as np
 from jax import Array
 
 from rsbjax._core import chebyshev
+from rsbjax._core.control import stop_gradient
 from rsbjax._core.stages import stage
 from rsbjax.order.pieces import MAX_PIECES, TAIL
 from rsbjax.order.state import State
 from rsbjax.order.steps import Steps
-from rsbjax.replica.abstract import AbstractModel
+from rsbjax.replica.abstract import AbstractModel, Observables
 
 
 @stage(heavy=False)
@@ -69,3 +70,37 @@ def own_overlaps(model: AbstractModel, steps: Steps, q: Array) -> Array:
         return own.norm * own.u[step + 1] / steps.norm
 
     return jnp.clip(1 - jax.vmap(below)(step, u), 0.0, 1.0)
+
+
+@stage(heavy=False)
+def _shown(
+    model: AbstractModel, values: Observables, errors: Observables, state: State
+) -> tuple[Observables, Observables, State]:
+    def numbers(ends: Steps) -> Array:
+        overlaps = ends.norm * (1 - jnp.stack([0 * ends.eta, ends.u_max, ends.u[0]]))
+        return jnp.append(overlaps, ends.norm * ends.eta)
+
+    def changed(like: Observables, numbers: Array) -> Observables:
+        eta = jnp.where(jnp.isinf(values.eta), like.eta, numbers[3])
+        return like._replace(self_overlap=numbers[0], q_min=numbers[1], q_ea=numbers[2], eta=eta)
+
+    shown, (model, fixed, doubts) = remapped(model, state), stop_gradient((model, state, errors))
+    steps, ends = fixed.steps, stop_gradient(shown.pieces.ends)
+    # The map is nearly linear over the errors: that of each end, of eta, and of the scalars.
+    own = model.overlaps(steps)
+    rates = (own.u / (steps.u + 1e-300))[jnp.stack([steps.count - 1, 0])] * own.norm / steps.norm
+    spread = jnp.stack([doubts.q_min, doubts.q_ea]) + doubts.self_overlap * steps.u_max * (
+        ends.u_max < 1
+    )
+    rise = doubts.eta * own.norm * own.delta[1] / (steps.norm * steps.delta[1] + 1e-300)
+    moved = steps.scalars + jnp.array(model.ranges().coordinates(doubts.scalars))
+    shift = jnp.abs(numbers(model.overlaps(steps._replace(scalars=moved))) - numbers(own))
+    error = shift + 2 * jnp.concatenate([jnp.zeros(1), rates * spread, rise[None]])
+    return changed(values, numbers(shown.pieces.ends)), changed(errors, error), shown
+
+
+def shown(
+    model: AbstractModel, values: Observables, errors: Observables, state: State
+) -> tuple[Observables, Observables, State]:
+    """The numbers, their errors and the state, as a solution shows them."""
+    return _shown(model, values, errors, state) if model.remaps else (values, errors, state)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-SELF_OVERLAP = "self_overlap"
+SELF_OVERLAP, MAGNETISATION = "self_overlap", "magnetisation"
 
 MAX_SCALARS = 4
 

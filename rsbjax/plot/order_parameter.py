@@ -90,9 +90,14 @@ def q_of_x(source: Drawable, *, ax: "Axes | None" = None, **style: Any) -> "Axes
     cold = bool(order._steps.zero_temperature)
     ax = labelled(ax, r"$\beta x$" if cold else "$x$", "$q$")
     jumps, inside = support(order)
-    q, end = np.concatenate([jumps - 1e-12, jumps + 1e-12, inside]), 2 * _tall(order) if cold else 1.0
+    q, end = (
+        np.concatenate([jumps - 1e-12, jumps + 1e-12, inside]),
+        2 * _tall(order) if cold else 1.0,
+    )
     corners = np.asarray(order.beta_x(q) if cold else order.x(q))
-    x = np.unique(np.clip(np.concatenate([[0, end], *np.outer([1 - 1e-9, 1 + 1e-9], corners)]), 0, end))
+    x = np.unique(
+        np.clip(np.concatenate([[0, end], *np.outer([1 - 1e-9, 1 + 1e-9], corners)]), 0, end)
+    )
     _banded(ax, x, *(a.q_of_beta_x(x) if cold else a.q(x) for a in (order, order.error)), style)
     return ax
 
@@ -112,7 +117,9 @@ def overlaps(source: Drawable, *, ax: "Axes | None" = None, **style: Any) -> "Ax
     rows, (positions, weights) = _across(order), np.asarray(P.atoms)
     density, error = np.asarray(P.density(rows)), np.asarray(P.error.density(rows))
     # A peak at q_ea that is narrower than a line must not flatten the rest.
-    broad = np.concatenate([density[:, _ACROSS < 0.9].ravel(), weights[np.isfinite(weights)], [0.1]])
+    broad = np.concatenate(
+        [density[:, _ACROSS < 0.9].ravel(), weights[np.isfinite(weights)], [0.1]]
+    )
     steep = np.append(density, weights).max() > 3 * broad.max()
     top = _limit(ax, 3 * broad.max()) if steep else np.inf
     q, density, error = (

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rsbjax._core.checks import Check, require_float64, with_array_leaves
 from rsbjax._core.control import is_concrete
 from rsbjax._core.snapshots import with_snapshots
 from rsbjax.order.domain import SelfOverlapDomain
-from rsbjax.order.scalars import Branch, Ranges
+from rsbjax.order.scalars import MAGNETISATION, Branch, Ranges
 from rsbjax.order.steps import Steps
 from rsbjax.pde.boundary import Boundary
 from rsbjax.pde.grid import Resolution
@@ -102,11 +103,39 @@ class AbstractModel(eqx.Module):
 
     @abstractmethod
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
-        """The state's numbers; `response` is the derivative by a factor on the energy."""
+        """The state's numbers; `response` is as in `Evaluation`."""
 
     def outputs(self, state: Observables) -> Mapping[str, Any]:
         """Further numbers by name, as JAX functions of a solution's numbers and `scalars`."""
         return {}
+
+    @property
+    def magnetised(self) -> bool:
+        """Whether it has a field, and reports the magnetisation that goes with that."""
+        return False
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the numbers in `Observables.scalars`."""
+        return sorted({*self.scalars, *[MAGNETISATION] * self.magnetised})
+
+    def widths(self) -> np.ndarray:
+        """Those of the ranges that go with `names`."""
+        known = dict(zip(*self.ranges()[:2], strict=True))
+        return np.array([known.get(name, 1.0) for name in self.names])
+
+    def starts(self) -> Array:
+        """The coordinates of the scalars, in rows, from which the lowest minimum is looked for."""
+        return jnp.asarray(self.ranges().starts({}))
+
+    @property
+    def may_be_critical(self) -> bool:
+        """Whether a flat minimum over the scalars may be about to give way."""
+        return bool(self.scalars)
+
+    def including(self, names: Iterable[str]) -> "AbstractModel":
+        """The same model, with those of these parameters that it leaves out while they are 0."""
+        return self
 
     @property
     def remaps(self) -> bool:

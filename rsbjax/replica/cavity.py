@@ -5,6 +5,7 @@
 It is stationary in the self-overlap where that is the spins' mean square, so it has no multiplier.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,10 @@ from rsbjax.replica.site import (
 )
 
 
+def _own_stiffness(covariance: CovarianceTerm) -> Array | float:
+    return 0.0 if covariance.anisotropy is None else 2 * covariance.anisotropy
+
+
 def _assemble(covariance: CovarianceTerm, steps: Steps) -> tuple[CavityField, Array]:
     """What acts on a spin, and the part of f that is in closed form."""
     (bends, moments), area = covariance.means(steps, 2), areas(steps)
@@ -41,7 +46,7 @@ def _assemble(covariance: CovarianceTerm, steps: Steps) -> tuple[CavityField, Ar
     random = covariance.c.derivative(jnp.zeros(()), 1)
     variance = jnp.append(variance, 0.0) + (jnp.arange(steps.u.size) == steps.count) * random
     count = steps.count + (random > 1e-30 * variance.sum())
-    rest = -area[0] * bends[0], covariance.field, steps.T, steps.norm
+    rest = _own_stiffness(covariance) - area[0] * bends[0], covariance.field, steps.T, steps.norm
     return CavityField(variance, jnp.append(steps.m, 0.0), count, *rest), area @ moments / 2
 
 
@@ -59,7 +64,8 @@ def iterated(
         eta, norm = state
         q = jnp.maximum(norm - T * eta, 1e-6 * norm)
         spread = jnp.sqrt(c(q, 1) + 1e-12 * c(norm, 1))
-        y, stiffness = covariance.field + spread * z, -eta * c((q + norm) / 2, 2)
+        y = covariance.field + spread * z
+        stiffness = _own_stiffness(covariance) - eta * c((q + norm) / 2, 2)
         top = cumulants(site, y, stiffness, T, 0.1 * spread, covariance.resolution)
         return (
             state + jnp.stack([-(weights * z) @ top.slope / spread, 2 * weights @ top.mean_s])
@@ -72,9 +78,24 @@ def iterated(
     return jnp.clip(eta / norm, least, 0.999 / T), jnp.where(domain.free, norm, domain.norm)
 
 
-class _Response(AbstractSiteResponse):
-    """Its part of f takes in that of the covariance, most of which it cancels."""
+class AbstractCavityResponse(AbstractSiteResponse):
+    """Its part of f takes in that of the channel. The inputs are the site's, and a closed form."""
 
+    def passed_on(self, strength: Array, steps: Steps) -> tuple[Array, Steps, float]:
+        # At T = 0 the energy is f, and the strength is free to measure the degeneracy.
+        return jnp.where(steps.zero_temperature, 1.0, strength), steps, 1.0
+
+    def linear(self, inputs: tuple) -> Array:
+        return jnp.stack([inputs[1], self.site.linear(inputs[0])])
+
+    def remainder(self, jacobian: tuple) -> Array:
+        return self.site.remainder(jacobian[0])
+
+    def curvatures(self) -> Array:
+        return super().curvatures()[:-1]
+
+
+class _Response(AbstractCavityResponse):
     covariance: CovarianceTerm
 
     @property
@@ -86,27 +107,17 @@ class _Response(AbstractSiteResponse):
         top = self.site.data_of((term.site, covariance.field, covariance.resolution), T)
         return top, numbers_of(covariance)
 
-    def passed_on(self, strength: Array, steps: Steps) -> tuple[Array, Steps, float]:
-        # At T = 0 the energy is f, and the strength is free to measure the degeneracy.
-        return jnp.where(steps.zero_temperature, 1.0, strength), steps, 1.0
-
     def inputs(self, data: tuple, strength: Array, steps: Steps) -> tuple:
-        cavity, closed = _assemble(eqx.combine(data[1], self.covariance), steps)
-        square = self.passed_on(strength, steps)[0] ** 2
-        cavity = cavity._replace(stiffness=square * cavity.stiffness)
-        return self.site.inputs(data[0], strength, cavity), square * closed
-
-    def linear(self, inputs: tuple) -> Array:
-        return jnp.stack([inputs[1], self.site.linear(inputs[0])])
-
-    def remainder(self, jacobian: tuple) -> Array:
-        return self.site.remainder(jacobian[0])
+        covariance, factor = (
+            eqx.combine(data[1], self.covariance),
+            self.passed_on(strength, steps)[0],
+        )
+        (cavity, closed), own = _assemble(covariance, steps), _own_stiffness(covariance)
+        cavity = cavity._replace(stiffness=factor * (own + factor * (cavity.stiffness - own)))
+        return self.site.inputs(data[0], strength, cavity), factor**2 * closed
 
     def conjugate(self) -> Array:
         return self.covariance.c.at_nodes(self.steps, 1)
-
-    def curvatures(self) -> Array:
-        return super().curvatures()[:-1]
 
 
 class _ChannelSolved(AbstractCoupling):
@@ -146,49 +157,76 @@ class _Bare(eqx.Module):
     T: Array
     unit: Array
     field: Array
+    stiffness: Array | float
     resolution: Resolution = eqx.field(static=True)
 
     def __call__(self, y: Array) -> Array:
         y, T = self.unit * y + self.field, jnp.where(self.T > 0, self.T, 1.0)
-        hot = cumulants(self.site, y[None], 0 * T, T, T, self.resolution).f[0]
-        return jnp.where(self.T > 0, hot, -y * self.site.extremes()[(y > 0).astype(int)])
+        stiffness = self.stiffness + 0 * T
+        hot = cumulants(self.site, y[None], stiffness, T, T, self.resolution).f[0]
+        s, logs, _ = self.site.values_at(y[None], stiffness, 0 * T, self.resolution)
+        cold = jnp.where(logs > -1e200, s * (stiffness * s / 2 - y), jnp.inf).min()
+        return jnp.where(self.T > 0, hot, cold)
 
 
-class Cavity(AbstractFunctional):
-    """Spins with the measure `site`, whose energy has this covariance."""
+class AbstractCavity(AbstractFunctional):
+    """Independent spins in a field whose variance is a closed form of the steps."""
 
     site: AbstractSite
-    covariance: CovarianceTerm
     terms: tuple[AbstractTerm, ...]
     """Others, which do not depend on x(q)."""
     loads: tuple[Array, ...]
 
+    @abstractmethod
+    def assembled(self, steps: Steps) -> tuple[CavityField, Array]:
+        """What acts on a spin, and the part of f that is in closed form."""
+
+    @abstractmethod
+    def _bare(self, steps: Steps) -> tuple[Array, Array | float, Resolution]:
+        """The root of the field's whole variance, the spin's own stiffness, and the grid."""
+
     def value(self, steps: Steps) -> Array:
-        cavity, closed = _assemble(self.covariance, steps)
+        cavity, closed = self.assembled(steps)
         closed += sum(term.value(steps) for term in self.terms)
-        return closed + site_value(self.site, cavity, self.covariance.resolution)
-
-    def expand(self, steps: Steps, order: int) -> AbstractLocal:
-        cavity = _assemble(self.covariance, steps)[0]
-        site = expand_site(self.site, cavity, self.covariance.resolution, order)
-        terms = tuple(term.expand(steps, order) for term in self.terms)
-        return _ChannelSolved(_Response(site, steps, self.covariance), terms, self.loads, steps)
-
-    def clock(self, u: Array, steps: Steps) -> Array:
-        return steps.norm * self.covariance.c.derivative(steps.norm * (1 - u), 1)
-
-    def _unit(self, steps: Steps) -> Array:
-        return jnp.sqrt(self.covariance.c.derivative(steps.norm, 1))
+        return closed + site_value(self.site, cavity, self._bare(steps)[2])
 
     def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps]:
-        cavity, unit = _assemble(self.covariance, steps)[0], self._unit(steps)
-        eta, resolution = -cavity.stiffness / unit**2, self.covariance.resolution
+        cavity, (unit, stiffness, resolution) = self.assembled(steps)[0], self._bare(steps)
+        eta = (stiffness - cavity.stiffness) / unit**2
         u = steps.T * eta + jnp.append(0.0, jnp.cumsum(cavity.variance[:-2])) / unit**2
-        bare = _Bare(self.site, steps.T, unit, cavity.field, resolution)
-        term = ParisiTerm(Boundary(bare, -cavity.field[None] / unit, True), resolution)
+        bare = _Bare(self.site, steps.T, unit, cavity.field, stiffness, resolution)
+        kinks = (
+            jnp.zeros(1)
+            if isinstance(stiffness, float)
+            else self.site.kinks(stiffness, 0 * eta).position
+        )
+        term = ParisiTerm(Boundary(bare, (kinks - cavity.field) / unit, True), resolution)
         rest = steps.count, jnp.maximum(eta, 1e-12), steps.T, steps.satisfiable
         return term, make_steps(jnp.minimum(u, 1.0), steps.m, *rest)
 
     def distribution(self, steps: Steps) -> AbstractDistribution:
         term, own = self.parisi(steps)
-        return Rescaled(term.distribution(own), self._unit(steps), self.covariance.field)
+        return Rescaled(
+            term.distribution(own), self._bare(steps)[0], self.assembled(steps)[0].field
+        )
+
+
+class Cavity(AbstractCavity):
+    """Spins with the measure `site`, whose energy has this covariance."""
+
+    covariance: CovarianceTerm
+
+    def assembled(self, steps: Steps) -> tuple[CavityField, Array]:
+        return _assemble(self.covariance, steps)
+
+    def _bare(self, steps: Steps) -> tuple[Array, Array | float, Resolution]:
+        unit = jnp.sqrt(self.covariance.c.derivative(steps.norm, 1))
+        return unit, _own_stiffness(self.covariance), self.covariance.resolution
+
+    def expand(self, steps: Steps, order: int) -> AbstractLocal:
+        site = expand_site(self.site, self.assembled(steps)[0], self.covariance.resolution, order)
+        terms = tuple(term.expand(steps, order) for term in self.terms)
+        return _ChannelSolved(_Response(site, steps, self.covariance), terms, self.loads, steps)
+
+    def clock(self, u: Array, steps: Steps) -> Array:
+        return steps.norm * self.covariance.c.derivative(steps.norm * (1 - u), 1)

@@ -16,13 +16,7 @@ from rsbjax.replica.prior import AbstractPrior
 
 
 class AbstractChannel(eqx.Module):
-    """`Patterns`, `Covariance` or `SmallField`. It adds a load times a term to f."""
-
-    @abstractmethod
-    def term(
-        self, prior: AbstractPrior, satisfiable: Array, resolution: Resolution
-    ) -> tuple[Array, AbstractTerm]:
-        """The load and the term, whose expansion has overlaps in units of the self-overlap."""
+    """`Patterns`, `Covariance`, `SmallField` or `Couplings`."""
 
     @abstractmethod
     def checks(self) -> list[Check]:
@@ -43,6 +37,16 @@ class AbstractChannel(eqx.Module):
     def diagnosis(self) -> str:
         """A sentence on what is wrong with a user's functions, if a fault can be found."""
         return ""
+
+
+class AbstractTermChannel(AbstractChannel):
+    """One that adds a load times a term to f."""
+
+    @abstractmethod
+    def term(
+        self, prior: AbstractPrior, satisfiable: Array, resolution: Resolution
+    ) -> tuple[Array, AbstractTerm]:
+        """The load and the term, whose expansion has overlaps in units of the self-overlap."""
 
 
 class ClosedForm(AbstractClosedForm, AbstractTerm):

@@ -12,7 +12,7 @@ from rsbjax.order.steps import Steps
 from rsbjax.pde.distribution import AbstractDistribution, Gaussian, Rescaled
 from rsbjax.pde.grid import Resolution
 from rsbjax.pde.term import AbstractClosedForm, AbstractExpansion, AbstractTerm
-from rsbjax.replica.channel import AbstractChannel
+from rsbjax.replica.channel import AbstractTermChannel
 from rsbjax.replica.overlap_functions import (
     AbstractOverlapFunction,
     Combination,
@@ -34,6 +34,8 @@ class CovarianceTerm(AbstractTerm):
     c: AbstractOverlapFunction
     field: Array
     resolution: Resolution = eqx.field(static=True)
+    anisotropy: Array | None = None
+    """For independent spins alone."""
 
     def means(self, steps: Steps, order: int) -> tuple[Array, Array]:
         return self.c.means(steps, order, self.resolution)
@@ -79,7 +81,7 @@ class CovarianceExpansion(AbstractClosedForm, AbstractExpansion):
         return self.derivative(2)[nodes[0]]
 
 
-class Covariance(AbstractChannel):
+class Covariance(AbstractTermChannel):
     """A Gaussian energy with E[H(s) H(s')] = N c(s.s' / N), as in a spin glass.
 
     Args:
@@ -87,21 +89,35 @@ class Covariance(AbstractChannel):
             coefficient of each power, as in `{2: 0.5}`.
         field: It adds minus this times the sum of s to the energy. Beside another kind of channel
             it needs the prior `Spherical()`.
+        anisotropy: It adds this times the sum of s^2 to the energy of independent spins, if there
+            is no other kind of channel.
     """
 
     c: AbstractOverlapFunction
     field: Array | None
+    anisotropy: Array | None
 
-    def __init__(self, c: Given | AbstractOverlapFunction, field: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        c: Given | AbstractOverlapFunction,
+        field: ArrayLike | None = None,
+        anisotropy: ArrayLike | None = None,
+    ) -> None:
         self.c = overlap_function("covariance", c)
         self.field = None if field is None else real("field", field)
+        self.anisotropy = None if anisotropy is None else real("anisotropy", anisotropy)
 
     @staticmethod
     def sum(parts: list["Covariance"]) -> "Covariance":
         """That of the sum of independent energies."""
-        fields = [part.field for part in parts if part.field is not None]
+        given = (
+            [a for a in row if a is not None]
+            for row in zip(*((a.field, a.anisotropy) for a in parts), strict=True)
+        )
         c = Combination(tuple(part.c for part in parts), jnp.ones(()))
-        return parts[0] if len(parts) == 1 else Covariance(c, sum(fields) if fields else None)
+        return (
+            parts[0] if len(parts) == 1 else Covariance(c, *(sum(a) if a else None for a in given))
+        )
 
     @property
     def h(self) -> Array:
@@ -110,19 +126,22 @@ class Covariance(AbstractChannel):
     def term(
         self, prior: AbstractPrior, satisfiable: Array, resolution: Resolution
     ) -> tuple[Array, CovarianceTerm]:
-        return jnp.ones(()), CovarianceTerm(self.c, self.h, resolution)
+        return jnp.ones(()), CovarianceTerm(self.c, self.h, resolution, self.anisotropy)
 
     def checks(self) -> list[Check]:
-        single_numbers({"field": self.h})
-        return [must_be_finite("field", self.h), *self.c.checks("covariance")]
+        given = {"field": self.h, "anisotropy": self.anisotropy}
+        single_numbers(given)
+        finite = (must_be_finite(name, a) for name, a in given.items() if a is not None)
+        return [*finite, *self.c.checks("covariance")]
 
     def fingerprint(self) -> Array:
-        return jnp.append(self.c.derivative(jnp.linspace(0, 1, 33), 0), self.h)
+        own = jnp.array([a for a in (self.h, self.anisotropy) if a is not None])
+        return jnp.append(self.c.derivative(jnp.linspace(0, 1, 33), 0), own)
 
     def unit(self, prior: AbstractPrior) -> Array:
         ends = self.c.derivative(jnp.arange(2.0) * prior.domain().norm, 0)
         return jnp.sqrt(2 * (ends[1] - ends[0]))
 
     def over(self, unit: Array) -> Self:
-        field = None if self.field is None else self.field / unit
-        return type(self)(Combination((self.c,), unit**-2), field)
+        own = (None if a is None else a / unit for a in (self.field, self.anisotropy))
+        return type(self)(Combination((self.c,), unit**-2), *own)

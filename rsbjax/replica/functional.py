@@ -1,7 +1,7 @@
 """What the solver asks of a functional. Overlaps are in units of the self-overlap."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -37,6 +37,10 @@ class Forces(NamedTuple):
 
 class AbstractLocal(AbstractLinearised):
     """A functional near one step function; `linear` returns summands."""
+
+    def sourced(self, data: Any, sources: Array, steps: Steps) -> Any:
+        """`inputs` for a strength and a further field on the spins, if it has such a field."""
+        return self.inputs(data, sources[0], steps)
 
     @abstractmethod
     def forces(self) -> Forces:

@@ -17,10 +17,12 @@ from rsbjax.order.steps import Steps
 from rsbjax.pde.boundary import Boundary
 from rsbjax.pde.distribution import AbstractDistribution
 from rsbjax.pde.grid import Resolution
-from rsbjax.pde.term import ParisiTerm
+from rsbjax.pde.term import AbstractTerm, ParisiTerm
 from rsbjax.replica.coupling import PriorSolved
 from rsbjax.replica.functional import AbstractFunctional, Forces
+from rsbjax.replica.overlap_functions import AbstractOverlapFunction
 from rsbjax.replica.sphere import SphereResponse
+from rsbjax.replica.variance import InVariance
 
 # A forbidden stability costs as much as a move by this distance, which has no weight.
 _UNREACHED = 16.0
@@ -42,7 +44,7 @@ class _Local(PriorSolved):
     energetic: Array
 
     def data_of(self, term: Any, T: Array) -> tuple:
-        return None, (self.terms[0].data_of(term.parisi(self.steps)[0], T),), self.loads
+        return None, (self.terms[0].data_of(term.energetic(self.steps), T),), self.loads
 
     def inputs(self, data: tuple, strength: Array, steps: Steps) -> tuple:
         return *super().inputs(data, jnp.ones(()), steps), steps.delta[-1]
@@ -64,22 +66,31 @@ class Jammed(AbstractFunctional):
     """Spherical synapses, where `forbidden` is 1 at the stabilities that are, and else 0."""
 
     forbidden: Boundary
+    variance: AbstractOverlapFunction | None
+    """As for `Patterns`."""
     resolution: Resolution = eqx.field(static=True)
 
-    def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps]:
-        height = _UNREACHED**2 / (2 * lax.stop_gradient(steps.eta))
-        cost = Partial(_times, height, self.forbidden.value)
-        return ParisiTerm(Boundary(cost, self.forbidden.breakpoints, False), self.resolution), steps
+    def energetic(self, steps: Steps) -> AbstractTerm:
+        slope = 1.0 if self.variance is None else self.variance.derivative(jnp.ones(()), 1)
+        height = _UNREACHED**2 / (2 * lax.stop_gradient(slope * steps.eta))
+        cost = eqx.tree_at(
+            lambda a: a.value, self.forbidden, Partial(_times, height, self.forbidden.value)
+        )
+        term = ParisiTerm(cost, self.resolution)
+        return term if self.variance is None else InVariance(term, self.variance)
+
+    def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps] | None:
+        return self.energetic(steps).parisi(steps)
 
     def value(self, steps: Steps) -> Array:
-        energetic = self.parisi(steps)[0].value(steps)
+        energetic = self.energetic(steps).value(steps)
         return _ratio(-steps.inverse_delta() / 2, energetic, steps.delta[-1]).sum()
 
     def expand(self, steps: Steps, order: int) -> _Local:
-        term = self.parisi(steps)[0].expand(steps, order)
-        energetic = term.descent.value
+        term = self.energetic(steps).expand(steps, order)
+        energetic = term.linear(term.inputs(term.data, jnp.ones(()), steps))
         load = steps.inverse_delta() / (2 * energetic)
         return _Local(SphereResponse(steps), (term,), (load,), steps, energetic)
 
     def distribution(self, steps: Steps) -> AbstractDistribution:
-        return self.parisi(steps)[0].distribution(steps)
+        return self.energetic(steps).distribution(steps)

@@ -7,19 +7,23 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
 from rsbjax._core.checks import Check, must_not_be_negative, real, single_numbers
 from rsbjax._core.control import Form, select, stop_gradient
+from rsbjax._core.roots import least
 from rsbjax._core.snapshots import AbstractHolder, is_users, lifted, snapshot, with_snapshots
 from rsbjax.order.domain import SelfOverlapDomain
-from rsbjax.order.scalars import Branch
+from rsbjax.order.scalars import MAGNETISATION, Branch
 from rsbjax.order.steps import Steps
 from rsbjax.pde.grid import Resolution
 from rsbjax.replica.abstract import AbstractModel, Observables, check_names
 from rsbjax.replica.cavity import iterated
 from rsbjax.replica.functional import AbstractFunctional
+from rsbjax.replica.rotational import lost_entropy, rough_state
+from rsbjax.replica.sphere import Spherical
 from rsbjax.replica.theory import Theory
 from rsbjax.replica.with_scalars import WithScalars
 
@@ -124,12 +128,17 @@ class Model(AbstractModel, AbstractHolder):
     def _functional_at(
         self, satisfiable: Array, resolution: Resolution, coordinates: Any = None
     ) -> AbstractFunctional:
-        return self._declared(coordinates).functional(self.T, satisfiable, resolution)
+        if coordinates is None or not self.magnetised:
+            return self._declared(coordinates).functional(self.T, satisfiable, resolution)
+        theory = self._declared(coordinates[:-1]).with_field(coordinates[-1])
+        return theory.functional(self.T, satisfiable, resolution)
 
     def functional(self, satisfiable: Array, resolution: Resolution) -> AbstractFunctional:
-        if not self.scalars:
+        if not self.names:
             return self._functional_at(satisfiable, resolution)
-        return WithScalars(Partial(Model._functional_at, self, satisfiable, resolution))
+        return WithScalars(
+            Partial(Model._functional_at, self, satisfiable, resolution), self.magnetised
+        )
 
     def reduced(self) -> tuple[AbstractModel, Array]:
         unit = self._declared().unit()
@@ -145,11 +154,30 @@ class Model(AbstractModel, AbstractHolder):
 
     @property
     def varies_norm(self) -> bool:
-        return self.frees_norm or self._declared().spins is not None
+        theory = self._declared()
+        return self.frees_norm or bool(theory.spins or theory.couplings)
+
+    @property
+    def remaps(self) -> bool:
+        return self._declared().remaps
+
+    def overlaps(self, steps: Steps) -> Steps:
+        return self._declared(steps.scalars).overlaps(steps)
+
+    def own_steps(self, steps: Steps) -> Steps:
+        return self._declared(steps.scalars).overlaps(steps, inverse=True)
+
+    def shown_domain(self) -> SelfOverlapDomain:
+        theory = self._declared()
+        return theory.prior.domain() if theory.couplings else self.domain()
 
     def domain(self) -> SelfOverlapDomain:
         theory = self._declared()
         domain, independent = theory.prior.domain(), theory.prior.independent
+        if theory.couplings:
+            # The self-overlap is the whole variance of the field, whose minimum is followed.
+            norm, yes = theory.couplings.transform.unit() ** 2, jnp.array(True)
+            return domain._replace(norm=norm, free=yes, varied=yes, span=jnp.full(2, norm))
         if theory.spins:
             # At low T, eta is the self-overlap's multiplier: f is flat in it unless that varies.
             slope, bend = (theory.spins[1].c.derivative(domain.norm, order) for order in (1, 2))
@@ -171,38 +199,71 @@ class Model(AbstractModel, AbstractHolder):
             given = domain._replace(norm=branch.norm, span=jnp.full(2, branch.norm))
             domain = select(domain.free & jnp.isfinite(branch.norm), given, domain)
             return iterated(site, covariance.term(site, low, Resolution())[1], domain, T, low)
+        if couplings := theory.couplings:
+            return rough_state(theory.prior, couplings.transform, couplings.field, T, low)  # type: ignore[arg-type]
         # At T = 0, f has a minimum over a free self-overlap only if eta is large enough.
         eta, norm = super().guess(T, low, branch)
         return jnp.where(self.domain().free & (T == 0), 30.0, eta), norm
 
     def restraint(self, steps: Steps) -> Array:
-        if not (spins := self._declared(steps.scalars).spins):
+        theory, norm = self._declared(steps.scalars), steps.norm
+        if theory.spins:
+            field, delta = theory.spins[1].h, steps.delta[-1]
+            slope, bend = (theory.spins[1].c.derivative(norm, order) for order in (1, 2))
+        elif theory.couplings:
+            field, delta = theory.couplings.field, self.overlaps(steps).delta[-1] / norm
+            slope, bend = norm, jnp.ones(())
+        else:
             return super().restraint(steps)
         # In a strong field Delta goes as exp(-h^2 / 2 c'), which makes f concave in Q.
-        (_, covariance), norm = spins, steps.norm
-        slope, bend = (covariance.c.derivative(norm, order) for order in (1, 2))
-        power = jnp.minimum(covariance.h**2 / (2 * slope), -jnp.log(steps.u_max + 1e-14))
+        power = jnp.minimum(field**2 / (2 * slope), -jnp.log(steps.u_max + 1e-14))
         power *= norm * bend / slope
-        stiffness = norm**2 * bend * (steps.delta[-1] * power**2 + 1e-7 / jnp.sqrt(norm * slope))
+        stiffness = norm**2 * bend * (delta * power**2 + 1e-7 / jnp.sqrt(norm * slope))
         return jnp.where((power > 1) & (steps.u_max < _POLARISED), stiffness, 0.0)
 
-    def overload(self) -> Array:
+    @property
+    def _capacity_known(self) -> bool:
+        """Whether the RS capacity is a closed form of up to two scalars."""
         theory = self._declared()
-        return jnp.where(theory.can_be_stored(), -1.0, 1.0) if self.scalars else theory.overload()
+        return (
+            theory.constraints_only
+            and isinstance(theory.prior, Spherical)
+            and len(self.scalars) < 3
+        )
+
+    def roomiest(self) -> Array:
+        """The coordinates of the scalars at which the RS capacity is greatest."""
+        if not (self.scalars and self._capacity_known):
+            return jnp.asarray(self.ranges().at())
+        fixed, (low, high) = stop_gradient(self), self.ranges().bounds
+        inside = np.stack([low + 1e-9, high - 1e-9])
+        return least(lambda coordinates: fixed._declared(coordinates).overload(), inside)
+
+    def overload(self) -> Array:
+        theory = self._declared(self.roomiest())
+        if self.scalars and not self._capacity_known:
+            return jnp.where(theory.can_be_stored(), -1.0, 1.0)
+        return theory.overload()
 
     def symmetric_at_capacity(self) -> Array:
-        theory = self._declared()
+        theory = self._declared(self.roomiest())
         if not theory.constraints_only or theory.prior.independent:
             return super().symmetric_at_capacity()
-        convex = [a.allowed().symmetric_on_sphere() & a.plain for a in theory.patterns]
-        return jnp.stack(convex).all()
+        share, instability = sum(jnp.stack(a.at_capacity()) for a in theory.patterns)  # type: ignore[misc]
+        convex = jnp.stack([a.allowed().connected() for a in theory.patterns]).all()
+        # Without a margin it is marginal, and the scalars are known to half the digits.
+        return convex & (instability < share * (1 + (1e-6 if self.scalars else 1e-12)))
+
+    def consistent(self, state: Observables, scalars: dict[str, Array]) -> Array:
+        """Whether a state that is stationary at these `scalars` is one of the model."""
+        return jnp.array(True)
 
     def admits(self, satisfiable: Array) -> list[Check]:
         return [patterns.admits(satisfiable) for patterns in self._declared().patterns]
 
     def magnitude(self, steps: Steps, terms: Array) -> Array:
         theory, whole = stop_gradient(self)._declared(), super().magnitude(steps, terms)
-        if theory.covariance:
+        if theory.covariance or theory.couplings:
             # At small overlaps nearly all of f is the paramagnet's, which adds only rounding.
             return whole * jnp.minimum(1.0, 1 / 200 + 2 * (1 - steps.u[0]))
         if not theory.patterns or theory.patterns[-1] is not theory.channels[-1]:
@@ -224,6 +285,7 @@ class Model(AbstractModel, AbstractHolder):
         return 1.0
 
     def observables(self, steps: Steps, objective: Array, response: Array) -> Observables:
+        (response, by_field), scalars = response, self.ranges().values(steps.scalars)
         theory, domain = self._declared(steps.scalars), self.domain()
         satisfiable, cold, frozen = steps.satisfiable, steps.zero_temperature, steps.above(self.T)
         norm, soft = jnp.where(domain.free, steps.norm, domain.norm), jnp.where(frozen, 0.0, 1.0)
@@ -241,18 +303,23 @@ class Model(AbstractModel, AbstractHolder):
             residual = jnp.where(
                 domain.discrete, response - lost + theory.closed_form()[1], residual
             )
-        least = sum(patterns.load * patterns.least()[0] for patterns in theory.patterns)
-        return Observables(
-            free_energy=jnp.where(satisfiable, least, objective),
-            energy=jnp.where(satisfiable, least, energy) / self._parts_per_site,
+        if theory.couplings:
+            lost = lost_entropy(theory.couplings.transform, steps)
+            residual = response - lost + theory.closed_form()[1]
+        floor = sum(patterns.load * patterns.least()[0] for patterns in theory.patterns)
+        state = Observables(
+            free_energy=jnp.where(satisfiable, floor, objective),
+            energy=jnp.where(satisfiable, floor, energy) / self._parts_per_site,
             entropy=jnp.where(satisfiable, -objective, jnp.where(cold, residual, entropy)),
             self_overlap=norm,
             q_min=norm * (1 - steps.u_max),
             q_ea=norm * (1 - soft * steps.u[0]),
             eta=jnp.where(satisfiable & ~frozen, jnp.inf, soft * norm * steps.eta),
             break_point=jnp.where(frozen, self.T / (steps.T + cold), steps.T * steps.m[0]),
-            scalars=self.ranges().values(steps.scalars),
+            scalars=scalars | ({MAGNETISATION: -by_field} if self.magnetised else {}),
         )
+        mark = jnp.where(self.consistent(state, scalars), 0.0, jnp.nan)
+        return state._replace(free_energy=state.free_energy + mark)
 
 
 class _Reduced(Model):
@@ -273,15 +340,30 @@ class _Reduced(Model):
     def _parts_per_site(self) -> Array | float:
         return self.own._parts_per_site
 
+    @property
+    def magnetised(self) -> bool:
+        return self.own.magnetised
+
+    @property
+    def may_be_critical(self) -> bool:
+        return self.own.may_be_critical
+
+    def consistent(self, state: Observables, scalars: dict[str, Array]) -> Array:
+        return self.own.consistent(state.times(self.unit), scalars)
+
     def theory(self, **scalars: Array) -> Theory:
         return self.own._declared(self.ranges().coordinates(scalars)).over(self.unit)
 
 
 class Declared(Model):
-    """A theory that is data, so that all of one form share their compiled programs."""
+    """A spin glass whose theory is data, so that all of one form share their compiled programs."""
 
     declared: Theory
     T: Array
+
+    @property
+    def magnetised(self) -> bool:
+        return True
 
     def theory(self) -> Theory:
         return self.declared

@@ -3,7 +3,7 @@
 import numbers
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -28,6 +28,9 @@ Given = Callable[[Array], ArrayLike] | Mapping[int, ArrayLike]
 class AbstractOverlapFunction(eqx.Module):
     """Its power series has no negative coefficient."""
 
+    relative: ClassVar[bool] = False
+    """Whether its argument is the overlap over the self-overlap."""
+
     @abstractmethod
     def derivative(self, q: Array, order: int) -> Array:
         """That of this order, at each q."""
@@ -38,6 +41,10 @@ class AbstractOverlapFunction(eqx.Module):
         sentence = f"A {name} must rise, and its derivatives must be finite and not negative."
         return [Check(jnp.isfinite(c) & (c >= 0) & (c[0, 1] > 0), sentence)]
 
+    def rule(self, count: int) -> tuple[Any, Any]:
+        """The quadrature over a step, from its upper end."""
+        return gauss_legendre(jnp.arange(2.0), count)
+
     def at_nodes(self, steps: Steps, order: int) -> Array:
         return self.derivative(steps.norm * (1 - steps.u), order)
 
@@ -46,7 +53,7 @@ class AbstractOverlapFunction(eqx.Module):
 
         Unlike differences of c, they keep their digits where a step is narrow.
         """
-        fractions, weights = gauss_legendre(jnp.arange(2.0), resolution.points // 4)
+        fractions, weights = self.rule(resolution.points // 4)
         u = jnp.append(0.0, steps.u)
         top, width = steps.norm * (1 - u[:-1]), steps.norm * jnp.diff(u)
         q = lax.stop_gradient(top[:, None] - width[:, None] * fractions)
@@ -77,19 +84,18 @@ class Identity(AbstractOverlapFunction):
         return steps.norm * steps.u, steps.norm * steps.eta
 
 
-def checked_mixture(mixture: Any) -> dict[int, Array]:
+def checked_mixture(mixture: Any, name: str = "mixture") -> dict[int, Array]:
     """A user's coefficient of each power."""
     if not isinstance(mixture, Mapping) or not mixture:
         raise ValueError(
-            f"mixture must give one or more p their coefficients, as in {{3: 0.5}}, "
-            f"not {mixture!r}."
+            f"{name} must give one or more p their coefficients, as in {{3: 0.5}}, not {mixture!r}."
         )
     for p in mixture:
         if not (isinstance(p, numbers.Real) and p in range(1, MAX_P + 1)):
             raise ValueError(
-                f"Each p of the mixture must be a whole number from 1 to {MAX_P}, not {p!r}."
+                f"Each p of the {name} must be a whole number from 1 to {MAX_P}, not {p!r}."
             )
-    return {int(p): real(f"mixture[{p}]", mixture[p]) for p in sorted(mixture)}
+    return {int(p): real(f"{name}[{p}]", mixture[p]) for p in sorted(mixture)}
 
 
 class Mixture(AbstractOverlapFunction):
@@ -146,6 +152,9 @@ class Combination(AbstractOverlapFunction):
 
     def checks(self, name: str) -> list[Check]:
         return [check for part in self.parts for check in part.checks(name)]
+
+    def rule(self, count: int) -> tuple[Any, Any]:
+        return self.parts[0].rule(count)
 
 
 def overlap_function(name: str, c: Given | AbstractOverlapFunction) -> AbstractOverlapFunction:

@@ -17,10 +17,10 @@ from rsbjax._core.integrate import gauss_legendre
 from rsbjax.pde.boundary import WALL, Boundary
 from rsbjax.pde.diagnosis import unlisted
 from rsbjax.pde.grid import Resolution
-from rsbjax.pde.initial import AbstractStart, check_start
+from rsbjax.pde.initial import AbstractStart, Points, check_start
 from rsbjax.pde.term import AbstractTerm, ParisiTerm
 from rsbjax.replica.allowed import Allowed
-from rsbjax.replica.channel import AbstractChannel
+from rsbjax.replica.channel import AbstractTermChannel
 from rsbjax.replica.overlap_functions import (
     AbstractOverlapFunction,
     Given,
@@ -42,7 +42,7 @@ def _cost(
     return jnp.where(satisfiable, WALL * allowed.violated(y), potential(y, kappa))
 
 
-class AbstractPatterns(AbstractChannel):
+class AbstractPatterns(AbstractTermChannel):
     """A load of patterns with a potential."""
 
     load: Array
@@ -128,6 +128,19 @@ class Patterns(AbstractPatterns):
         if prior.unit_norm and self.variance is None:
             return self.load, term
         return self.load, InVariance(term, self.variance or Identity())
+
+    def at_capacity(self) -> tuple[Array, Array]:
+        """For RS on the sphere as q nears 1: its share of the capacity, and of the instability."""
+        c, allowed = self.variance or Identity(), self.allowed()
+        total, slope, bend = (c.derivative(jnp.ones(()), order) for order in range(3))
+        y, weights, _ = (self.start or Points(0.0)).rule(Resolution())
+
+        def at(y: Array) -> Array:
+            own = Allowed((allowed.points - y) / jnp.sqrt(total), allowed.pieces)
+            return jnp.stack([total * own.squared_distance(), own.violations()])
+
+        distance, violations = self.load * weights @ jax.vmap(at)(y)
+        return distance / slope, violations + bend * distance / slope**2
 
     def checks(self) -> list[Check]:
         checks = super().checks() + ([] if self.start is None else self.start.checks())

@@ -16,12 +16,15 @@ class InVariance(AbstractTerm):
     term: ParisiTerm
     c: AbstractOverlapFunction
 
+    def _seen(self, steps: Steps) -> Steps:
+        return steps._replace(norm=jnp.ones(())) if self.c.relative else steps
+
     def _total(self, steps: Steps) -> Array:
-        return self.c.drops(steps, self.term.resolution)[0][-1]
+        return self.c.drops(self._seen(steps), self.term.resolution)[0][-1]
 
     def own_steps(self, steps: Steps, total: Array) -> Steps:
         """The PPDE's, where the square of y's unit is `total`."""
-        u, eta = self.c.drops(steps, self.term.resolution)
+        u, eta = self.c.drops(self._seen(steps), self.term.resolution)
         return steps._replace(u=u / total, eta=eta / total, norm=jnp.ones(()), scalars=NO_SCALARS)
 
     def parisi(self, steps: Steps) -> tuple[ParisiTerm, Steps]:
@@ -35,7 +38,8 @@ class InVariance(AbstractTerm):
 
     def expand(self, steps: Steps, order: int) -> AbstractExpansion:
         (term, own), total = self.parisi(steps), self._total(steps)
-        slopes = [steps.norm**n * self.c.at_nodes(steps, n) / total for n in range(1, 5)]
+        seen = self._seen(steps)
+        slopes = [seen.norm**n * self.c.at_nodes(seen, n) / total for n in range(1, 5)]
         return _Expansion(term.expand(own, order), self, total, jnp.stack(slopes))
 
     def distribution(self, steps: Steps) -> AbstractDistribution:

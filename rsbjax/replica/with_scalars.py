@@ -1,8 +1,9 @@
-"""A functional whose prior and channels depend on scalar order parameters."""
+"""A functional whose prior and channels depend on scalar order parameters, or on a field."""
 
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -22,20 +23,30 @@ def _with_rates(function: Callable[[Array], Any], point: Array) -> tuple[Any, An
 class WithScalars(AbstractFunctional):
     """It is another functional at the scalars of each step function."""
 
-    at: Callable[[Array], AbstractFunctional]
+    with_field: Callable[[Array], AbstractFunctional]
+    """It takes the scalars, and then a further field on the spins if it is `magnetised`."""
+    magnetised: bool = eqx.field(static=True)
+
+    def at(self, scalars: Array) -> AbstractFunctional:
+        return self.with_field(jnp.pad(scalars, (0, self.magnetised)))
 
     def value(self, steps: Steps) -> Array:
         return self.at(steps.scalars).value(steps)
 
     def expand(self, steps: Steps, order: int) -> AbstractLocal:
-        inner = self.at(steps.scalars).expand(steps, order)
+        inner, point = (
+            self.at(steps.scalars).expand(steps, order),
+            jnp.pad(steps.scalars, (0, self.magnetised)),
+        )
 
         def rates(scalars: Array) -> Any:
-            return jax.jacfwd(lambda scalars: inner.data_of(self.at(scalars), steps.T))(scalars)
+            return jax.jacfwd(lambda scalars: inner.data_of(self.with_field(scalars), steps.T))(
+                scalars
+            )
 
         if order == 1:
-            return _Local(inner, steps.scalars, rates(steps.scalars), None)
-        return _Local(inner, steps.scalars, *_with_rates(rates, steps.scalars))
+            return _Local(inner, point, rates(point), None)
+        return _Local(inner, point, *_with_rates(rates, point))
 
     def clock(self, u: Array, steps: Steps) -> Array:
         return self.at(steps.scalars).clock(u, steps)
@@ -60,14 +71,20 @@ class _Local(AbstractLocal):
         return self.inner.data, self.rates
 
     def data_of(self, term: WithScalars, T: Array) -> tuple:
-        return _with_rates(lambda scalars: self.inner.data_of(term.at(scalars), T), self.scalars)
+        return _with_rates(
+            lambda scalars: self.inner.data_of(term.with_field(scalars), T), self.scalars
+        )
 
     def inputs(self, data: tuple, strength: Array, steps: Steps) -> Any:
-        shift = steps.scalars - lax.stop_gradient(steps.scalars)
+        return self.sourced(data, jnp.stack([strength, 0 * strength]), steps)
+
+    def sourced(self, data: tuple, sources: Array, steps: Steps) -> Any:
+        shift = jnp.append(steps.scalars - lax.stop_gradient(steps.scalars), sources[1])
+        shift = shift[: self.scalars.size]
         moved = jax.tree.map(lambda a, rate: a + jnp.dot(rate, shift), *data)
         if self.bends is not None:
             moved = jax.tree.map(lambda a, bend: a + bend @ shift @ shift / 2, moved, self.bends)
-        return self.inner.inputs(moved, strength, steps)
+        return self.inner.inputs(moved, sources[0], steps)
 
     def linear(self, inputs: Any) -> Array:
         return self.inner.linear(inputs)

@@ -41,7 +41,7 @@ def advice(result: Result, model: AbstractModel, settings: Settings) -> str:
             len(model.scalars) > len(settings.branch)
         ),
         " The self-overlap is free here, and f may have no single minimum over it.": (
-            stalled and model.domain().free
+            stalled and model.shown_domain().free
         ),
     }
     hints = "".join(cause for cause, applies in causes.items() if applies) + model.diagnosis()

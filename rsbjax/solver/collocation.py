@@ -118,7 +118,7 @@ def read(model: AbstractModel, steps: Steps, tail: Array, resolution: Resolution
     at, local = objective.evaluate(model, varied, origin, resolution)
     slopes = jax.vmap(lambda node: local.growth(node, False)[0, :2])(index)
     # At a fixed m, the entropy depends on the top overlap alone, and has the smaller error.
-    response = at.response - ~cold * steps.m @ at.gradient[:size]
+    response = at.response.at[0].add(-(~cold * steps.m) @ at.gradient[:size])
     numbers = model.observables(steps._replace(eta=steps.eta - tail), at.value, response)
     return Reading(at, slopes, numbers.vector())
 

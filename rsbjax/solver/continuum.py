@@ -172,7 +172,9 @@ def _family(estimate: Estimate, frame: chart.Frame, tol: Array, most: int) -> tu
     frame = frame._replace(count=ends.count, T=ends.T, norm=ends.norm, freezes=no, monotone=no)
     plateaus = ~(pieces.fills == ends.count - 1 - index[1:, None]).any(1)
     free = jnp.concatenate([~no[None], (index > 0) | ~at_origin, plateaus, moving, ~no[None]])
-    cells = jnp.where((pieces.path()[1] * pieces.used).max() < _SHORT * jnp.minimum(tol / 1e-7, 10) ** 0.5, 4, 8)
+    cells = jnp.where(
+        (pieces.path()[1] * pieces.used).max() < _SHORT * jnp.minimum(tol / 1e-7, 10) ** 0.5, 4, 8
+    )
     series = pieces.padded(steps.m.size, most + 1).series * (np.arange(most + 1) < cells)
     sizes = jnp.where(pieces.used, jnp.abs(series[:, 0]), 1.0)
     family = Family(pieces._replace(ends=ends, series=series), frame, sizes, free)

@@ -67,9 +67,9 @@ class Estimate(NamedTuple):
         )
 
 
-def columns(steps: Steps) -> int:
+def columns(model: AbstractModel) -> int:
     """The length of the vector of observables."""
-    return len(NUMBERS) + steps.scalars.size
+    return len(NUMBERS) + len(model.names)
 
 
 def numbers(model: AbstractModel, steps: Steps, value: Array, response: Array) -> Array:
@@ -133,17 +133,18 @@ def conclude(
     objective, objective_error = fine.summit()[0] + limit.gain, value_error + limit.gain_error
     scale = model.scale(objective, steps.satisfiable)
     # An observable that is the objective, up to a factor, shares its extrapolation.
-    direct = (by_value != 0) & (by_response == 0)
+    responds = (by_response != 0).any(1)
+    direct = (by_value != 0) & ~responds
     named = model.observables(steps, fine.value, fine.response)
     values = named.vector()
     values += jnp.where(direct, by_value * (objective - fine.value), by_shift @ step + limit.shift)
     by_shift, by_value, by_response = jnp.abs(by_shift), jnp.abs(by_value), jnp.abs(by_response)
-    errors = by_shift @ doubt + by_value * value_error + by_response * response_error
+    errors = by_shift @ doubt + by_value * value_error + by_response @ response_error
     errors += jnp.where(direct, by_value * limit.gain_error, limit.shift_error)
     size = jnp.where(direct, jnp.minimum(jnp.abs(values), by_value * scale), jnp.abs(values))
     # The entropy of counted states is a difference of terms of order 1.
     size = size.at[NUMBERS.index("entropy")].max(model.domain().freezes * 1.0)
-    constant = (by_value == 0) & (by_response == 0) & (by_shift.max(1) == 0)
+    constant = (by_value == 0) & ~responds & (by_shift.max(1) == 0)
     # Steps that could not be added would move q_min, even from q = 1.
     constant = constant & ((np.arange(values.size) != Q_MIN) | (limit.shift_error == 0))
     errors = jnp.where(constant | jnp.isinf(values), 0.0, jnp.maximum(errors, DIGITS * size))
@@ -173,6 +174,6 @@ def conclude(
         jnp.abs(rates) @ (doubt + jnp.abs(step)) + DIGITS * own * (rates != 0).any(1)
         for rates, own in ((u_rates, steps.u), (m_rates, steps.m))
     )
-    scalars = jnp.array(model.ranges().coordinates(named.filled(errors).scalars))
+    scalars = jnp.array(model.ranges().coordinates(named.filled(errors + vanishes).scalars))
     steps_error = steps._replace(u=u, m=m, eta=errors[ETA] / steps.norm, scalars=scalars)
     return result, named.filled(errors), objective, objective_error, steps_error, outcome

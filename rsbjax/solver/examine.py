@@ -116,10 +116,12 @@ def nowhere(point: Array, overlaps: int, scalars: int) -> Maximum:
     """A placeholder that any maximum exceeds."""
     zero, vector, no = jnp.zeros(()), jnp.zeros_like(point), jnp.array(False)
     forces, axes = Forces.blank(jnp.zeros(overlaps + 1)), jnp.zeros((point.size, point.size))
-    numbers = zero - jnp.inf, zero, zero + 1
+    numbers = zero - jnp.inf, jnp.zeros(2), zero + 1
     envelope = Envelope(jnp.zeros(scalars), jnp.zeros(scalars), no) if scalars else None
     along = axes, vector, vector, vector
-    return Maximum(point, point, *numbers, forces, vector, *along, no, no, envelope)
+    return Maximum(
+        point, point, *numbers, forces, jnp.zeros((2, point.size)), *along, no, no, envelope
+    )
 
 
 def _diagonalised(stiffness: Array, way: Array, magnitude: Array) -> tuple[Array, Array]:
@@ -202,7 +204,7 @@ def examine(
         point=point + last * rest,
         ahead=point + last * rest,
         value=jnp.where(finite, value, jnp.nan),
-        response=response + response_gradient[-1] * rest,
+        response=response + response_gradient[:, -1] * rest,
         magnitude=magnitude,
         forces=forces,
         response_gradient=response_gradient,

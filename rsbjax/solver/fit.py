@@ -148,7 +148,7 @@ def _by_newton(problem: _Problem, tol: Array, run: _Run) -> _Run:
 
 def _held(model: AbstractModel, like: Steps) -> Steps:
     """Steps with the scalars and the self-overlap of the model's equilibrium state."""
-    free = model.frees_norm and (not is_concrete(model) or model.domain().free)
+    free = (model.frees_norm or model.remaps) and (not is_concrete(model) or model.domain().free)
     if not (model.scalars or free):
         return like
     solved = solve(stop_gradient(model))._state.pieces.ends
@@ -158,7 +158,7 @@ def _held(model: AbstractModel, like: Steps) -> Steps:
 def _shown(advance: Callable[[_Run], _Run], run: _Run, progress: bool) -> _Run:
     if not (progress and is_concrete((run, jax.lax.iota(int, 1)))):
         return repeat(lambda run: run.done, advance, run)
-    with progress_bar(progress, "fit", run.history.size, 0) as bar:
+    with progress_bar(progress, "fit", run.history.size, unit="update") as bar:
 
         def counted(run: _Run) -> _Run:
             run = advance(run)
@@ -222,11 +222,16 @@ def fit(
     advance, fresh = partial(_by_newton, problem, accuracy), optax.EmptyState()
     if optimizer is not None:
         optimizer = checked_optimizer(optimizer, free)
-        advance, fresh = partial(_by_optimizer, problem, optimizer, accuracy, stops), optimizer.init(free)
+        advance, fresh = (
+            partial(_by_optimizer, problem, optimizer, accuracy, stops),
+            optimizer.init(free),
+        )
     if state is not None and jax.tree.structure(state) != jax.tree.structure(fresh):
         raise ValueError("state belongs to another optimizer, or to another ansatz.")
     unknown = jnp.full(steps, jnp.nan, float), jnp.full(2, jnp.nan, float)
-    run = _Run(params, fresh if state is None else state, held, jnp.zeros((), int), *unknown, no, no)
+    run = _Run(
+        params, fresh if state is None else state, held, jnp.zeros((), int), *unknown, no, no
+    )
     run = _shown(advance, run, progress) if steps else run
     smooth = sample(ansatz, params, model, mesh + 1)[0].m.size > first.m.size
     return _result(problem._replace(held=run.held), run, smooth, newton and stops)

@@ -34,7 +34,10 @@ def confirmed(model: AbstractModel, steps: Steps, valid: Array) -> Array:
 
 
 def free_energy(
-    model: AbstractModel, opf: StepOPF | OrderParameter, *, scalars: Mapping[str, ArrayLike] | None = None
+    model: AbstractModel,
+    opf: StepOPF | OrderParameter,
+    *,
+    scalars: Mapping[str, ArrayLike] | None = None,
 ) -> Array:
     """The free energy per synapse, to 1e-8 max(1, |f|), differentiable in its arguments.
 

@@ -62,7 +62,7 @@ def begin(model: AbstractModel, overlaps: int, valid: Array) -> tuple[Progress, 
     steps = moves.replica_symmetric(overlaps, eta, *regime(model), norm, scalars)
     point, no = jnp.zeros(2 * overlaps + scalars.size + 1), jnp.array(False)
     rung = KRSBMaximum(steps, nowhere(point, overlaps, scalars.size), chart.frame_of(steps))
-    test, history = untested(point, overlaps), History.empty(columns(steps))
+    test, history = untested(point, overlaps), History.empty(columns(model))
     unknown, done = jnp.full((), jnp.nan, float), ~valid | critical
     foot = Progress(
         rung=rung,
@@ -73,7 +73,7 @@ def begin(model: AbstractModel, overlaps: int, valid: Array) -> tuple[Progress, 
         earlier_bend=unknown,
         shocked=no,
         focus=steps.u[0],
-        sensitivity=jnp.zeros(columns(steps)),
+        sensitivity=jnp.zeros(columns(model)),
         allowance=jnp.zeros(()),
         test=test,
         is_tested=no,

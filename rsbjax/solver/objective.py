@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from rsbjax.order.steps import Steps
@@ -14,6 +15,9 @@ from rsbjax.replica.functional import AbstractFunctional, AbstractLocal, Forces
 
 NOISE = 1e-12
 """Differences of the objective below this share of its magnitude mean nothing."""
+
+SOURCES = np.array([1.0, 0.0])
+"""The strength and the further field of the model as it is."""
 
 Chart = Callable[[Array], Steps]
 Variation = Callable[[Array], tuple[AbstractModel, Any, Steps]]
@@ -27,7 +31,7 @@ class Evaluation(NamedTuple):
     magnitude: Array
     """What its numerical noise is proportional to."""
     response: Array
-    """Its derivative by the strength of the potential."""
+    """Its derivatives by the strength of the potential, and by a further field."""
     gradient: Array
     forces: Forces
 
@@ -41,16 +45,16 @@ class Expansion(NamedTuple):
 
 
 def _first_order(local: AbstractLocal, vary: Variation, point: Array) -> tuple[Array, tuple]:
-    """The gradient by the variables and, last, by the strength; the inputs; and the evaluation."""
+    """The gradient by the variables and then by the `SOURCES`; the inputs; and the evaluation."""
 
     def total(point: Array) -> tuple[Array, tuple]:
-        model, data, steps = vary(point[:-1])
-        inputs = local.inputs(data, point[-1], steps)
+        model, data, steps = vary(point[:-2])
+        inputs = local.sourced(data, point[-2:], steps)
         terms = local.linear(inputs)
         return terms.sum(), (inputs, model.magnitude(steps, terms))
 
     (objective, (inputs, size)), gradient = jax.value_and_grad(total, has_aux=True)(point)
-    at = Evaluation(objective, size, gradient[-1], gradient[:-1], local.forces())
+    at = Evaluation(objective, size, gradient[-2:], gradient[:-2], local.forces())
     return gradient, (inputs, at)
 
 
@@ -61,10 +65,10 @@ def second_order(local: AbstractLocal, vary: Variation, variables: Array) -> Exp
         gradient, (inputs, at) = _first_order(local, vary, point)
         return (gradient, inputs), at
 
-    (hessian, jacobian), at = jax.jacfwd(first_order, has_aux=True)(jnp.append(variables, 1.0))
+    (hessian, jacobian), at = jax.jacfwd(first_order, has_aux=True)(jnp.append(variables, SOURCES))
     hessian += local.remainder(jacobian)
     hessian = (hessian + hessian.T) / 2
-    return Expansion(at, hessian[:-1, :-1], hessian[-1, :-1])
+    return Expansion(at, hessian[:-2, :-2], hessian[-2:, :-2])
 
 
 def evaluate(
@@ -73,7 +77,7 @@ def evaluate(
     """One pass of the PPDE down and of its adjoint, the SPDE, up."""
     steps = chart(coordinates)
     local = model.functional(steps.satisfiable, resolution).expand(steps, 1)
-    point = jnp.append(coordinates, 1.0)
+    point = jnp.append(coordinates, SOURCES)
     return _first_order(local, lambda c: (model, local.data, chart(c)), point)[1][1], local
 
 

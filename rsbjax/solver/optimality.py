@@ -162,7 +162,7 @@ class Readings(NamedTuple):
         cut = steps.padded(steps.m.size + 2 * _OUTER + _WIDEST * _INNER)
         zero, nodes, index = jnp.zeros(()), 0 * cut.u, jnp.zeros(cut.m.size, int)
         at = objective.Evaluation(
-            zero, zero, zero, jnp.append(coordinates, cut.m), Forces.blank(nodes)
+            zero, zero, jnp.zeros(2), jnp.append(coordinates, cut.m), Forces.blank(nodes)
         )
         slopes = jnp.zeros((index.size, 3))
         return Readings(at, cut, index, index, Stiffening.blank(nodes), cut.m, slopes)
@@ -243,7 +243,9 @@ def interpreted(
 def untested(coordinates: Array, overlaps: int) -> OptimalityTest:
     """A placeholder."""
     zero, nodes = jnp.zeros(()), jnp.zeros(overlaps + 1)
-    at = objective.Evaluation(zero, zero, zero, jnp.zeros_like(coordinates), Forces.blank(nodes))
+    at = objective.Evaluation(
+        zero, zero, jnp.zeros(2), jnp.zeros_like(coordinates), Forces.blank(nodes)
+    )
     numbers = dict.fromkeys(("distant", "distant_u", "noise", "G_error", "bend", "origin"), zero)
     rows = dict.fromkeys(("peak", "peak_u", "trough", "inner_bend"), nodes)
     rows |= {"recovery": jnp.zeros(2), "trend": jnp.zeros((2, 2))}

@@ -9,7 +9,6 @@ from jax import Array
 
 from rsbjax._core.checks import one_number, written_in_jax
 from rsbjax._core.control import stop_gradient
-from rsbjax._core.snapshots import is_users
 from rsbjax.order.scalars import SELF_OVERLAP
 from rsbjax.replica.abstract import NUMBERS, AbstractModel, Observables, check_names
 
@@ -32,7 +31,7 @@ def _with_self_overlap(model: AbstractModel, numbers: Observables) -> Observable
 
 def has_own_outputs(model: AbstractModel) -> bool:
     """Whether a user's code computes some, which no compiled program may hold."""
-    return is_users(model) and type(model).outputs is not AbstractModel.outputs
+    return type(model).outputs.__module__.partition(".")[0] != __name__.partition(".")[0]
 
 
 def own_names(model: AbstractModel) -> list[str]:

@@ -40,7 +40,11 @@ class Sampled(AbstractFamily):
 
     @staticmethod
     def of(
-        model: AbstractModel, ansatz: AbstractAnsatz, params: Any, near: Steps, meshes: tuple[int, ...]
+        model: AbstractModel,
+        ansatz: AbstractAnsatz,
+        params: Any,
+        near: Steps,
+        meshes: tuple[int, ...],
     ) -> "Sampled":
         """At these parameters, and at the scalars and the self-overlap of `near`."""
         start = ravel_pytree(eqx.filter(params, eqx.is_inexact_array))[0]
@@ -81,7 +85,9 @@ class Sampled(AbstractFamily):
         def padded(mesh: int, point: Array) -> Steps:
             return self.on_mesh(model, mesh, point).padded(size)
 
-        return lax.switch(self.rung, [partial(padded, mesh) for mesh in self.meshes], self.point + shift)
+        return lax.switch(
+            self.rung, [partial(padded, mesh) for mesh in self.meshes], self.point + shift
+        )
 
     def moved(self, model: AbstractModel, shift: Array) -> "Sampled":
         return self.at(self.point + shift, self.rung)
@@ -154,7 +160,7 @@ def refine(
         return _State(best, state.best.point, history, done)
 
     blank = nowhere(start, max(sizes), near.scalars.size)
-    state = _State(blank, start, History.empty(columns(near)), ~valid)
+    state = _State(blank, start, History.empty(columns(model)), ~valid)
     best, previous, history, _ = lax.while_loop(lambda state: ~state.done, body, state)
 
     families = family.at(best.point, history.known - 1), family.at(previous, history.known - 2)

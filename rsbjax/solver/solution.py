@@ -168,7 +168,7 @@ class Solution(eqx.Module):
             raise ValueError(f"This solve failed ({self.result}), so it has no state.")
 
     def _has_state(self) -> bool:
-        steps = self.opf._steps
+        steps = self._state.steps
         return not (
             is_concrete(steps) and steps.satisfiable and steps.count == 1 and steps.eta == 0
         )

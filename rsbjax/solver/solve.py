@@ -20,6 +20,7 @@ from rsbjax.ansatz.staircase import AbstractStaircase, FullRSB
 from rsbjax.errors import ConvergenceError
 from rsbjax.observables.order_parameter import OrderParameter, order_parameter
 from rsbjax.observables.rates import Rates, padded
+from rsbjax.observables.remapping import shown
 from rsbjax.order import moves
 from rsbjax.order.opf import StepOPF, to_steps
 from rsbjax.order.scalars import SELF_OVERLAP, Branch
@@ -103,6 +104,19 @@ def task(
     return goal, search._replace(resolution=resolution)
 
 
+@stage(heavy=False)
+def _usual_starts(model: AbstractModel) -> Array:
+    return model.starts()
+
+
+def _starts(model: AbstractModel, branch: tuple[tuple[str, float], ...]) -> Array:
+    """The coordinates of the scalars from which to descend, in rows."""
+    given = {name: value for name, value in branch if name in model.scalars}
+    if model.scalars and not given:
+        return _usual_starts(model)
+    return jax.device_put(model.ranges().starts(given))
+
+
 class _Found(NamedTuple):
     """A constant estimate, and its numbers and its state with their derivatives."""
 
@@ -125,7 +139,7 @@ def _free_steps(
 ) -> _Found:
     """The maximum over free steps, and if `smooth` over the pieces that they stand for."""
     fixed = stop_gradient(model)
-    starts = jax.device_put(model.ranges().starts(dict(settings.branch)))
+    starts = _starts(fixed, settings.branch)
     for size in dict.fromkeys([shape(settings.tol, ansatz.k), shape(LEAST_TOL)]):
         given, (most, resolution) = None if init is None else _given(init, fixed, size[0] + 1), size
         goal = task(ansatz, search, settings, size, given)
@@ -295,12 +309,19 @@ def solve(
     if throw and is_concrete(result) and int(result) != Outcome.CONVERGED:
         raise ConvergenceError(advice(result, stop_gradient(model), settings))
     values, state = without_derivative(_marked(good, (values, state)), ansatz)
-    values, errors = completed(model, values, constants[0])
+    values, errors, displayed = shown(model, values, constants[0], state)
+    values, errors = completed(model, values, errors)
+    if model.remaps:
+        # The rungs' overlaps are not those that a solution shows.
+        unknown = dict.fromkeys(
+            ("self_overlap", "q_min", "q_ea", "eta"), jnp.nan * constants[1].steps
+        )
+        constants = errors, constants[1]._replace(values=constants[1].values._replace(**unknown))
     errors, convergence = without_derivative((errors, constants[1]), (model, ansatz))
     return Solution(
         **values._asdict(),
         error=errors,
-        opf=order_parameter(model, values, errors, state, overlaps),
+        opf=order_parameter(values, errors, displayed, overlaps),
         phase=phase,
         stable=stable,
         result=result,

@@ -13,6 +13,7 @@ from rsbjax.io.netcdf import read_dataset, write_dataset
 from rsbjax.io.record import Mismatch, rebuilt, recorded
 from rsbjax.observables.order_parameter import order_parameter
 from rsbjax.observables.rates import Rates
+from rsbjax.observables.remapping import remapped
 from rsbjax.order.pieces import Pieces, PiecesError
 from rsbjax.order.scalars import SELF_OVERLAP
 from rsbjax.order.state import State
@@ -163,7 +164,9 @@ def _parts(dataset: "xarray.Dataset", like: AbstractModel | None) -> Parts:
     solution = {
         **values._asdict(),
         "error": errors,
-        "opf": order_parameter(model, values, errors, state, overlaps),
+        "opf": order_parameter(
+            values, errors, remapped(model, state) if model.remaps else state, overlaps
+        ),
         "phase": Phase(jax.device_put(np.int64(Phase.parse(dataset.attrs["phase"])))),
         "stable": data["stable"] != 0,
         "result": Result(jax.device_put(np.int64(Result.parse("converged")))),

@@ -31,7 +31,7 @@ Summary = tuple[Estimate, tuple[FreeSteps, FreeSteps]]
 
 def _remainder(model: AbstractModel, state: Progress, goal: Goal, verdict: Verdict) -> Limit:
     """What the ansatz's further steps would add to the highest rung."""
-    limit = remainder(state, verdict.optimal, model.ranges().widths)
+    limit = remainder(state, verdict.optimal, model.widths())
     # A restricted maximum with more steps lies between this rung and the limit.
     between = limit._replace(
         gain=0 * limit.gain,
@@ -141,14 +141,16 @@ def _near_critical(
         free_energy=errors.free_energy + gain * ~steps.satisfiable,
         q_min=wider.q_min + unfinished * steps.norm * (1 - steps.u_max),
         scalars=jax.tree.map(
-            jnp.add, errors.scalars, model.ranges().values(moved + 0 * steps.scalars)
+            lambda error, width: error + moved * width,
+            errors.scalars,
+            dict(zip(model.names, model.widths(), strict=True)),
         ),
     )
     flat = bend < jnp.maximum(3 * change, _MARGINAL * best.magnitude)
     return estimate._replace(errors=select(flat, wider, errors))
 
 
-def _with_extent(model: AbstractModel, estimate: Estimate) -> Estimate:
+def _with_extent(estimate: Estimate) -> Estimate:
     """With the ends of the steps moved as far as the overlaps were extrapolated."""
     steps, values, errors, error = (
         estimate.steps,
@@ -156,20 +158,17 @@ def _with_extent(model: AbstractModel, estimate: Estimate) -> Estimate:
         estimate.errors,
         estimate.steps_error,
     )
-    own = model.overlaps(steps)
-    ends, rate = jnp.stack([0, steps.count - 1]), steps.u_max / (own.u_max + 1e-300) / own.norm
-    shift = own.norm * (1 - own.u[ends]) - jnp.stack([values.q_ea, values.q_min])
-    extent = jnp.clip(steps.u[ends] + rate * shift, steps.u[0] / 2, 1.0)
-    extent = extent.at[1].max(values.q_min == 0)
-    u = error.u.at[ends].max(rate * jnp.stack([errors.q_ea, errors.q_min]))
+    ends = jnp.stack([0, steps.count - 1])
+    extent, doubts = (jnp.stack([a.q_ea, a.q_min]) / steps.norm for a in (values, errors))
+    extent, u = jnp.maximum(1 - extent, steps.u[0] / 2), error.u.at[ends].max(doubts)
     return estimate._replace(extent=extent, steps_error=error._replace(u=u))
 
 
 def _at_capacity(model: AbstractModel, like: Steps) -> Estimate:
     """The limit of the satisfiable states, whose volume has shrunk to a point."""
-    zero, yes, zeros = jnp.zeros(()), jnp.array(True), jnp.zeros(columns(like))
+    zero, yes, zeros = jnp.zeros(()), jnp.array(True), jnp.zeros(columns(model))
     steps = moves.replica_symmetric(like.m.size, zero, zero + 1, yes, zero + 1, like.scalars)
-    values = model.observables(steps, zero + jnp.inf, zero)
+    values = model.observables(steps, zero + jnp.inf, jnp.zeros(2))
     codes = jnp.zeros(like.m.size, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
     past, shapes = (
         (zeros, History.empty(zeros.size)),
@@ -227,10 +226,10 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     )
     estimate = _by_symmetry(_lowest(estimate, state, limit), state, goal.restricted)
     estimate = _frozen(_at_origin(estimate), model.T)
-    if model.scalars:
+    if model.may_be_critical:
         estimate = _near_critical(model, estimate, state, continuous)
     estimate = select(critical, _at_capacity(model, steps), estimate)
-    return _with_extent(model, estimate).times(unit), (
+    return _with_extent(estimate).times(unit), (
         rung.family().times(unit),
         state.previous.times(unit),
     )

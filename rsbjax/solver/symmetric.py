@@ -100,11 +100,22 @@ class _Problem(NamedTuple):
         )
         replicon = 1 - self.squared(top, top.weights(top.u), top.cumulants.curvature)
         forces = Forces.blank(jnp.zeros(1))._replace(replicon=replicon[None])
-        numbers = value, gradient[1], self.model.magnitude(self.steps(point), terms)
+        numbers = (
+            value,
+            jnp.append(gradient[1], 0.0),
+            self.model.magnitude(self.steps(point), terms),
+        )
         along = jnp.eye(1), -change[:1], gradient[:1], jnp.ones(1)
         settled = jnp.abs(gradient[0]) < -_SETTLED * change[0]
         return Maximum(
-            point, point, *numbers, forces, change[1:], *along, settled, jnp.array(False)
+            point,
+            point,
+            *numbers,
+            forces,
+            jnp.append(change[1], 0.0)[:, None],
+            *along,
+            settled,
+            jnp.array(False),
         ), top
 
 
@@ -161,7 +172,7 @@ def confirm(model: AbstractModel, tol: Array) -> Symmetric:
     plain |= satisfiable & model.symmetric_at_capacity() & (fine.replicon[0] > _CONVEX_MARGIN)
 
     # The two rules may agree on one number by chance, so each is given the doubt of all three.
-    numbers = [jnp.append(a.slopes, jnp.stack([a.value, a.response])) for a in (best, fine)]
+    numbers = [jnp.append(a.slopes, jnp.stack([a.value, a.response[0]])) for a in (best, fine)]
     doubt = jnp.abs(numbers[0] - numbers[1]).max()
     best = best._replace(
         value=fine.value + doubt, response=fine.response + doubt, slopes=fine.slopes + doubt

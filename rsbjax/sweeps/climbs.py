@@ -17,15 +17,17 @@ from jax import Array
 
 from rsbjax._core.control import select
 from rsbjax._core.loops import threads
+from rsbjax.observables.remapping import shown
+from rsbjax.order.state import State
 from rsbjax.replica.abstract import AbstractModel
 from rsbjax.solver import ladder
 from rsbjax.solver.codes import Outcome
 from rsbjax.solver.estimate import Estimate
-from rsbjax.solver.outputs import completed
-from rsbjax.solver.refinement import refined
 from rsbjax.solver.ladder import Plan
 from rsbjax.solver.maximise import Search
+from rsbjax.solver.outputs import completed
 from rsbjax.solver.progress import Goal, Progress
+from rsbjax.solver.refinement import interpolated, refined
 from rsbjax.solver.solve import admitted
 from rsbjax.solver.summary import summarise
 from rsbjax.sweeps.chunks import Chunks
@@ -68,20 +70,24 @@ def _review(goal: Goal, search: Search, model: AbstractModel, climb: _Climb) -> 
     return climb._replace(state=state, plan=climb.plan._replace(inspect=jnp.array(False)))
 
 
-def _row(model: AbstractModel, estimate: Estimate, climb: _Climb) -> Rows:
+def _row(model: AbstractModel, estimate: Estimate, state: State, climb: _Climb) -> Rows:
     result = jnp.where(climb.valid, estimate.result, Outcome.INVALID_INPUT)
-    values, errors = completed(model, estimate.values, estimate.errors)
+    values, errors, state = shown(model, estimate.values, estimate.errors, state)
+    values, errors = completed(model, values, errors)
     codes = estimate.phase, estimate.stable, result
-    return Rows.of(values, errors, climb.state.at_replicon, codes, model.overlaps(estimate.steps))
+    return Rows.of(values, errors, climb.state.at_replicon, codes, state.steps)
 
 
 def _refine(goal: Goal, search: Search, model: AbstractModel, climb: _Climb) -> Rows:
     estimate, (family, _) = summarise(model, goal, climb.state, climb.critical)
-    return _row(model, refined(model, estimate, family.frame, goal.tol, search.resolution)[0], climb)
+    return _row(
+        model, *refined(model, estimate, family.frame, goal.tol, search.resolution)[:2], climb
+    )
 
 
 def _finish(goal: Goal, search: Search, model: AbstractModel, climb: _Climb) -> Rows:
-    return _row(model, summarise(model, goal, climb.state, climb.critical)[0], climb)
+    estimate = summarise(model, goal, climb.state, climb.critical)[0]
+    return _row(model, estimate, interpolated(estimate), climb)
 
 
 _FUNCTIONS: tuple[Callable, ...] = _attempt, _review, _refine, _finish, _begin

@@ -73,6 +73,7 @@ def checked_grid(model: AbstractModel, over: Mapping[str, Any], opf: bool | None
     model = single(model)
     if not isinstance(over, Mapping) or not over:
         raise ValueError('over must give values to parameters, as in {"alpha": [2.5, 3.0]}.')
+    model = single(model.including(over))
     check_names(model, list(over))
     if opf is not None:
         check_unused(over, {*_results(opf), *with_errors(own_names(model))})

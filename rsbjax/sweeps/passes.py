@@ -46,7 +46,11 @@ def results(
     opf: bool,
 ) -> Results:
     """Solve these points of the grid."""
-    if not isinstance(ansatz, AbstractStaircase) or grid.model.scalars or has_own_outputs(grid.model):
+    if (
+        not isinstance(ansatz, AbstractStaircase)
+        or grid.model.scalars
+        or has_own_outputs(grid.model)
+    ):
         yield from _one_by_one(grid, points, ansatz, settings, opf)
         return
     if symmetric.applies(grid.model):

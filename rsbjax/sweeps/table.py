@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rsbjax.order.scalars import SELF_OVERLAP
-from rsbjax.replica.abstract import Observables
 from rsbjax.order.steps import Steps
 from rsbjax.replica import abstract
+from rsbjax.replica.abstract import Observables
 from rsbjax.solver.codes import Continuous, Outcome, Phase, Result
 from rsbjax.solver.sampled import MESHES
 
@@ -60,9 +60,16 @@ class Rows(NamedTuple):
         values: Observables, errors: Observables, replicon: Any, codes: tuple, steps: Steps
     ) -> "Rows":
         """For one point. The `codes` are its phase, whether it is stable, and its result."""
-        both, names = (values.named(), errors.named()), sorted(values.scalars.keys() - {SELF_OVERLAP})
-        usual, own = ([a[name] for a in both for name in some] for some in (abstract.NUMBERS, names))
-        return Rows(jnp.array([*usual, replicon]), codes[0], codes[1], codes[2], steps, jnp.array(own))
+        both, names = (
+            (values.named(), errors.named()),
+            sorted(values.scalars.keys() - {SELF_OVERLAP}),
+        )
+        usual, own = (
+            [a[name] for a in both for name in some] for some in (abstract.NUMBERS, names)
+        )
+        return Rows(
+            jnp.array([*usual, replicon]), codes[0], codes[1], codes[2], steps, jnp.array(own)
+        )
 
 
 def own_columns(settings: dict) -> list[str]:

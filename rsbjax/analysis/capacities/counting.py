@@ -8,7 +8,7 @@ import numpy as np
 
 from rsbjax.ansatz.staircase import RS
 from rsbjax.errors import ConvergenceError
-from rsbjax.models.perceptron import Perceptron
+from rsbjax.replica.model import Model
 from rsbjax.solver.solution import Solution
 from rsbjax.solver.solve import solve
 
@@ -17,7 +17,7 @@ _ROUNDS = 40
 _CLOSE = 1e-11
 
 
-def zero_entropy(model: Perceptron, states: int) -> tuple[float, float, Solution]:
+def zero_entropy(model: Model, states: int) -> tuple[float, float, Solution]:
     """The load, its error, and the RS solution there, for synapses with this many values each.
 
     The solution has an entropy just above 0, so its `stable` is about all else.
@@ -31,7 +31,7 @@ def zero_entropy(model: Perceptron, states: int) -> tuple[float, float, Solution
     # The first moment bounds the load from above.
     unit = jnp.sqrt(model.domain().norm)
     annealed = -np.log(states) / np.log1p(
-        -min(float(model.allowed().in_units(unit).violations()), 1 - 1e-15)
+        -min(float(model._declared().patterns[0].allowed().in_units(unit).violations()), 1 - 1e-15)
     )
     low, high, alpha, known = 0.0, np.inf, 0.5 * float(annealed), [(0.0, float(np.log(states)))]
     for _ in range(_ROUNDS):

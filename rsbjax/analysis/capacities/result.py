@@ -11,8 +11,9 @@ from rsbjax._core.memory import remembered
 from rsbjax._core.text import with_error
 from rsbjax.analysis.capacities import contacts
 from rsbjax.analysis.capacities.exponents import Exponents, fitted
-from rsbjax.analysis.capacities.jamming import Jamming
+from rsbjax.analysis.capacities.jamming import jamming
 from rsbjax.ansatz.staircase import KRSB, MAX_K, RS
+from rsbjax.models.committee import TreeCommittee
 from rsbjax.models.perceptron import Perceptron
 from rsbjax.observables.order_parameter import OrderParameter
 from rsbjax.observables.stabilities import Stabilities
@@ -33,8 +34,10 @@ class Capacity(eqx.Module):
     """The synapses' mean square; with a spectrum, Bethge, Kühn and Horner's q_c."""
     stable: Array
     """Whether it is the true capacity, and not only an upper bound."""
-    _model: Perceptron
+    _model: Perceptron | TreeCommittee
     _solution: Solution | None
+    scalars: dict[str, Array] = eqx.field(default_factory=dict)
+    """The model's own numbers there, such as the overlap with a teacher."""
 
     def _state(self) -> Solution:
         """The solution there; where the volume vanishes, in units of the self-overlap."""
@@ -42,8 +45,9 @@ class Capacity(eqx.Module):
             return self._solution
         if not 0 < self.self_overlap < jnp.inf:
             raise ValueError("Only a limit reaches this capacity, so there is no state at it.")
-        allowed = self._model.allowed().in_units(jnp.sqrt(self.self_overlap))
-        return remembered(self, "state", lambda: solve(Jamming(allowed), RS()))
+        return remembered(
+            self, "state", lambda: solve(jamming(self._model, self.self_overlap), RS())
+        )
 
     def _detailed(self) -> Solution:
         """The same, but in full RSB with the most steps, since small gaps converge slowly."""
@@ -87,7 +91,8 @@ class Capacity(eqx.Module):
             **{"alpha": float(self.alpha), "error": float(self.error), "method": self.method},
             **{"self_overlap": float(self.self_overlap), "stable": bool(self.stable)},
         }
-        if (spectrum := self._model.spectrum) is not None:
+        summary |= {name: float(value) for name, value in self.scalars.items()}
+        if (spectrum := getattr(self._model, "spectrum", None)) is not None:
             inputs, samples = float(spectrum.weights.sum()), spectrum.samples
             summary |= {"rank": float(spectrum.rank), "inputs": inputs}
             summary |= {"rank_tolerance": float(spectrum.tolerance)}
@@ -103,10 +108,12 @@ class Capacity(eqx.Module):
             "method": self.method + ("" if self.stable else ", unstable: only an upper bound"),
             "self_overlap": f"{float(self.self_overlap):.8g}",
         }
-        if model.spectrum is not None:
-            rows["spectrum"] = model.spectrum.describe()
-        table = "\n".join(f"{name:<13} {text}" for name, text in rows.items())
+        rows |= {name: f"{float(value):.6g}" for name, value in self.scalars.items()}
+        if (spectrum := getattr(model, "spectrum", None)) is not None:
+            rows["spectrum"] = spectrum.describe()
+        kind, width = model.describe().partition(":")[0], max(13, *map(len, rows))
+        table = "\n".join(f"{name:<{width}} {text}" for name, text in rows.items())
         return (
-            f"{model.synapses.describe()} perceptron at capacity: kappa = {kappa:.12g}\n"
+            f"{kind} at capacity: kappa = {kappa:.12g}\n"
             f"V(y) = {model.potential.describe()}\nPatterns per synapse\n\n{table}"
         )

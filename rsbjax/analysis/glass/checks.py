@@ -9,4 +9,6 @@ def checked_glass(model: AbstractModel) -> AbstractSpinGlass:
     model = single(model)
     if not isinstance(model, AbstractSpinGlass):
         raise ValueError(f"This takes a spin glass, such as SK(), not {type(model).__name__}.")
+    if model.scalars:
+        raise ValueError("This takes a spin glass without a ferromagnetic term.")
     return model

@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from rsbjax.analysis.glass.checks import checked_glass
 from rsbjax.analysis.transitions.indicators import indicator_of
 from rsbjax.analysis.transitions.locate import Transition, locate
+from rsbjax.models.magnet import AbstractMagnet
 from rsbjax.models.parameters import replaced
-from rsbjax.replica.abstract import AbstractModel
+from rsbjax.replica.abstract import AbstractModel, single
 from rsbjax.solver.settings import DEFAULT_TOL
 
 # No transition is looked for below this share of the energy scale.
@@ -51,10 +49,10 @@ def critical_temperatures(model: AbstractModel) -> CriticalTemperatures:
     Returns:
         Three transitions, each with a `value` and an `error`, or None.
     """
-    model = checked_glass(model)
-    # Above the square root of c'' Q^2 the replicon is positive at every overlap.
-    top = model.domain().span[1] if model.domain().free else model.domain().norm
-    scale = float(top * np.sqrt(model.derivative(top, 2)))
+    model = single(model)
+    if not isinstance(model, AbstractMagnet):
+        raise ValueError(f"This takes a spin glass, such as SK(), not {type(model).__name__}.")
+    scale = float(model.hottest())
     coldest = _COLDEST * scale
     dynamic = _on_cooling(model, "dynamic", 1.01 * scale, 0.85, coldest) if scale else None
     if dynamic is None:

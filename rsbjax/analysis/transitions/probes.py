@@ -51,11 +51,11 @@ class State:
     """A solution's steps in NumPy, from the top overlap down; thawed, if it is frozen."""
 
     def __init__(self, solution: Solution) -> None:
-        self.solution, self._steps = solution, jax.device_get(_thawed(solution.opf._steps))
+        self.solution, self._steps = solution, jax.device_get(_thawed(solution._state.steps))
         count = int(self._steps.count)
         self.u, self.m = np.asarray(self._steps.u[:count]), np.asarray(self._steps.m[: count - 1])
         self.T, self.eta = float(self._steps.T), float(self._steps.eta)
-        self.norm, self.frozen = float(self._steps.norm), count < solution.opf._steps.count
+        self.norm, self.frozen = float(self._steps.norm), count < solution._state.steps.count
 
     def clock(self, u: np.ndarray) -> np.ndarray:
         """The variable in which G is the integral of the saddle residual."""
