@@ -46,10 +46,10 @@ def _rule() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _singular(q: Array, order: int) -> tuple[Array, Array]:
     """That derivative of the covariances of max(x, 0) and of the unit step."""
-    gap = jnp.maximum((1 - q) * (1 + q), _CLOSEST)
-    root, angle = jnp.sqrt(gap), jnp.arctan2(q, jnp.sqrt(gap))
+    root, exact = (jnp.sqrt(jnp.maximum((1 - q) * (1 + q), a)) for a in (_CLOSEST, _CLOSEST**2))
+    angle = jnp.arctan2(q, exact)
     step = angle, 1 / root, q / root**3, (1 + 2 * q * q) / root**5, (9 + 6 * q * q) * q / root**7
-    ramp = root - 1 + q * (np.pi / 2 + angle), np.pi / 2 + angle, *step[1:]
+    ramp = exact - 1 + q * (np.pi / 2 + angle), np.pi / 2 + angle, *step[1:]
     return ramp[order] / (2 * np.pi), step[order] / (2 * np.pi)
 
 

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import ndtr
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
@@ -101,12 +101,12 @@ class Teacher(AbstractHolder):
             chance = ndtr(field / (self.noise + 1e-100))
         return self.flips + (1 - 2 * self.flips) * chance
 
-    def start(self, overlap: Array) -> Density:
+    def start(self, overlap: Array, kappa: Array) -> Density:
         """The part of a student's stability that lies along the teacher."""
-        edges = jnp.array([-_FAR, 0.0, _FAR])
-        if self.noise is not None or self.likelihood is not None:
-            width = 1.0 if self.noise is None else jnp.clip(8 * self.noise, 1e-6, 2.0)
-            edges = jnp.array([-_FAR, -width, 0.0, width, _FAR])
+        # As the overlap nears 1, the rest of the stability smooths ever less around the margin.
+        variance = 1 - overlap**2 + (0.0 if self.noise is None else self.noise**2)
+        width = lax.stop_gradient(jnp.minimum(jnp.abs(kappa) + 7 * jnp.sqrt(variance), _FAR / 2))
+        edges = jnp.array([-_FAR, -width, 0.0, width, _FAR])
         return Density(Partial(_aligned, self), edges, overlap)
 
     def _conditions(self) -> list[Check]:

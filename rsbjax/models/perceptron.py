@@ -153,7 +153,9 @@ class Perceptron(AbstractPerceptron):
         prior = self.synapses if self.spectrum is None else self.spectrum
         if isinstance(self.labels, Teacher) and teacher_overlap is not None:
             rest = Combination((Identity(),), 1 - teacher_overlap**2)
-            patterns = self._patterns(start=self.labels.start(teacher_overlap), variance=rest)
+            patterns = self._patterns(
+                start=self.labels.start(teacher_overlap, self.kappa), variance=rest
+            )
             return Theory(prior, patterns, shared=teacher_overlap**2)
         if isinstance(self.labels, RandomLabels) and bias is not None:
             share = self.labels.positive

@@ -88,14 +88,13 @@ def _shown(
     steps, ends = fixed.steps, stop_gradient(shown.pieces.ends)
     # The map is nearly linear over the errors: that of each end, of eta, and of the scalars.
     own = model.overlaps(steps)
-    rates = (own.u / (steps.u + 1e-300))[jnp.stack([steps.count - 1, 0])] * own.norm / steps.norm
-    spread = jnp.stack([doubts.q_min, doubts.q_ea]) + doubts.self_overlap * steps.u_max * (
-        ends.u_max < 1
-    )
-    rise = doubts.eta * own.norm * own.delta[1] / (steps.norm * steps.delta[1] + 1e-300)
+    rise = doubts.eta * own.norm * own.eta / (steps.norm * steps.eta + 1e-300)
+    lowest = (doubts.q_min + doubts.self_overlap * (ends.u_max < 1)) / steps.norm
+    top = jnp.where(steps.satisfiable, doubts.q_ea * own.u[0] / steps.u[0], steps.T * rise)
+    lowest *= own.u_max / (steps.u_max + 1e-300)
     moved = steps.scalars + jnp.array(model.ranges().coordinates(doubts.scalars))
     shift = jnp.abs(numbers(model.overlaps(steps._replace(scalars=moved))) - numbers(own))
-    error = shift + 2 * jnp.concatenate([jnp.zeros(1), rates * spread, rise[None]])
+    error = shift + 2 * jnp.stack([0 * rise, lowest, top, rise])
     return changed(values, numbers(shown.pieces.ends)), changed(errors, error), shown
 
 

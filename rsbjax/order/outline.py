@@ -20,6 +20,8 @@ TERMS = 33
 
 # Where the power law begins at T = 0, as a share of the piece.
 _CUTOFF = 1e-5
+# If it began closer to q = 1 than this, no grid would resolve the field in its first cells.
+_RESOLVED = 1e-6
 # The half-width of a piece that begins as one overlap, as a share of the room around it.
 _NARROW = 0.03
 # No power law is steeper, so that it has an integral.
@@ -78,7 +80,8 @@ def outline(steps: Steps, parts: Array, extent: Array, cutoff: Array | float = _
     upper, lower = u[first], u[last]
     # Thermal noise rounds the top field over about T, which may be far less than the top step.
     thermal = jnp.where(first == 0, jnp.minimum(upper, steps.T**2 * steps.delta[-1]), upper)
-    scale = jnp.where(used, jnp.where(upper == 0, cutoff * lower, thermal), 1.0)
+    joint = jnp.maximum(cutoff * lower, jnp.minimum(_RESOLVED, lower / 100))
+    scale = jnp.where(used, jnp.where(upper == 0, joint, thermal), 1.0)
     blank = jnp.zeros((MAX_PIECES, TERMS))
     fills = jnp.where(used, place[first], -1)
     pieces = Pieces(ends, fills, jax.lax.stop_gradient(scale), blank, jnp.full((), 0.5, float))

@@ -15,7 +15,6 @@ import numpy as np
 from jax import Array, lax
 
 from rsbjax._core.autodiff import displacement
-from rsbjax._core.integrate import graded
 from rsbjax.order.steps import Steps
 from rsbjax.pde.grid import Resolution
 from rsbjax.replica.cavity import AbstractCavity, AbstractCavityResponse
@@ -43,7 +42,10 @@ class _Cells(NamedTuple):
 
     def means(self, transform: AbstractTransform, orders: int, count: int = _NODES) -> Array:
         """Those of Delta and its derivatives times the powers of the share of the rise."""
-        shares, weights = graded(count)
+        # Delta has poles just beyond either end of its range.
+        nodes, weights = np.polynomial.legendre.leggauss(count)
+        shares, weights = (1 + np.sin(np.pi * nodes / 2)) / 2, weights * np.cos(np.pi * nodes / 2)
+        weights /= weights.sum()
         rows = jnp.stack(transform.inverse(self.top[:, None] + self.rise[:, None] * shares, orders))
         return rows @ (weights * shares ** np.arange(3)[:, None]).T
 

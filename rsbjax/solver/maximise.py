@@ -135,6 +135,14 @@ class _State(NamedTuple):
     done: Array
 
 
+class _Release(NamedTuple):
+    best: Maximum
+    visits: Array
+    stretches: Array
+    """The last two moves of the self-overlap's logarithm."""
+    due: Array
+
+
 def maximise(
     model: AbstractModel,
     landscape: Landscape,
@@ -206,33 +214,30 @@ def maximise(
         return lax.while_loop(lambda state: ~state.done, body, state).best
 
     # A maximum at which the self-overlap is the global minimiser is also the least of the maxima.
-    def again(
-        restraint: Array, state: tuple[Maximum, Array, Array]
-    ) -> tuple[Maximum, Array, Array]:
-        before, visits, _ = state
-        candidate = climb(
-            before.point, restraint, landscape.scanned & (visits > 0) & (visits <= _JUMPS)
-        )
-        stretch = jnp.abs(candidate.point[-1] - before.point[-1])
-        jumped = landscape.scanned & ((visits == 0) | (stretch > 0.03))
-        taut = restraint * stretch**2 > jnp.maximum(
-            enough(candidate), NOISE * candidate.magnitude / 1e3
-        )
-        due = candidate.converged & (jumped | taut)
+    def again(restraint: Array, state: _Release) -> _Release:
+        before, visits, earlier, _ = state
+        scan = landscape.scanned & (visits > 0) & (visits <= _JUMPS)
+        # The tether's moves shrink geometrically, so every second one goes to their limit.
+        ratio = jnp.nan_to_num(earlier[1] / earlier[0])
+        leap = jnp.clip(earlier[1] * ratio / (1 - ratio), -_NEAR, _NEAR)
+        leaps = (visits % 2 == 1) & (visits > 2) & (ratio > 0) & (ratio < 1) & (restraint > 0)
+        start = before.point.at[-1].add(jnp.where(leaps, leap, 0.0))
+        candidate = climb(start, restraint, scan)
+        stretch = candidate.point[-1] - start[-1]
+        jumped = landscape.scanned & ((visits == 0) | (jnp.abs(stretch) > 0.03))
+        least = jnp.maximum(enough(candidate), NOISE * candidate.magnitude / 1e3)
+        due = candidate.converged & (jumped | (restraint * stretch**2 > least))
         spent = visits >= jnp.where(jumped, _JUMPS, _RELEASES)
-        return (
-            candidate._replace(converged=candidate.converged & ~(due & spent)),
-            visits + 1,
-            due & ~spent,
-        )
+        candidate = candidate._replace(converged=candidate.converged & ~(due & spent))
+        return _Release(candidate, visits + 1, jnp.stack([earlier[1], stretch]), due & ~spent)
 
     def at_fixed_scalars(point: Array) -> Maximum:
         if not model.varies_norm:
             return climb(point, zero, none > 0)
         steps = landscape.steps(point, 0 * point) if model.scalars else first
         restraint = jnp.where(landscape.in_use[-1], model.restraint(steps), 0.0)
-        state = empty._replace(point=point), none, none == 0
-        return lax.while_loop(lambda state: state[2], partial(again, restraint), state)[0]
+        state = _Release(empty._replace(point=point), none, jnp.zeros(2), none == 0)
+        return lax.while_loop(lambda state: state.due, partial(again, restraint), state).best
 
     if not model.scalars:
         return at_fixed_scalars(start)
