@@ -11,6 +11,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
+__all__ = ["BroydenState", "broyden", "newton"]
+
 
 def newton() -> optax.GradientTransformationExtraArgs:
     """Newton's step, damped as Levenberg and Marquardt do.

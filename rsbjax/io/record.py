@@ -56,7 +56,7 @@ def _fingerprint(part: Any, kappa: float) -> tuple[str, list[float]] | None:
             part.raw(part.between(part.extremes(), 64)), part.raw(jnp.asarray(PROBES))
         ).tolist()
     if isinstance(part, Teacher) and part.likelihood is not None:
-        return "Teacher", jax.vmap(part.probability)(PROBES).tolist()
+        return "Teacher", jax.vmap(part.probability)(jnp.asarray(PROBES)).tolist()
     if isinstance(part, Snapshot):
         return "Snapshot", jax.vmap(part)(PROBES).ravel().tolist()
     if isinstance(part, AbstractSpinGlass) and type(part) not in _PARTS:

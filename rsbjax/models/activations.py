@@ -69,7 +69,7 @@ class OutputCovariance(AbstractOverlapFunction):
         x, weights, hermite = _rule()
         sides = jax.vmap(jax.value_and_grad(activation))(jnp.array([-1e-200, 1e-200]))
         jump, kink = (jnp.diff(a)[0] ** 2 for a in sides)
-        values = jax.vmap(activation)(x)
+        values = jax.vmap(activation)(jnp.asarray(x))
         variance = weights @ (values - weights @ values) ** 2
         ramp, step = ((hermite @ a) ** 2 for a in (np.maximum(x, 0), x > 0))
         series = ((hermite @ values) ** 2 - kink * ramp - jump * step).at[0].set(0.0) / variance

@@ -92,7 +92,7 @@ class Rho(NamedTuple):
     def retrieval(self, m: Array) -> Array:
         return in_blocks(lambda m: self.mean(Partial(_recall, m)), m, _OVERLAPS)
 
-    def basin(self, _: None) -> Array:
+    def basin(self, unused: None) -> Array:
         # The criterion can hold in a sliver just below 1.
         m = 1 - jnp.append(
             jnp.linspace(1, 0.1, _OVERLAPS // 2), jnp.geomspace(0.08, 1e-9, _OVERLAPS // 2)

@@ -70,7 +70,7 @@ def outline(steps: Steps, parts: Array, extent: Array, cutoff: Array | float = _
     order = packing(last > first, MAX_PIECES)[0]
     first, last = first[order], last[order]
     used, inner = last > first, ((index > first[:, None]) & (index < last[:, None])).any(0)
-    source, place = packing(~inner, parts.size)
+    source, place = packing(jnp.logical_not(inner), parts.size)
     count = steps.count - inner.sum()
     ends = steps.reshaped(steps.u[source], steps.m[source], count, steps.eta)
     u = steps.u.at[0].min(extent[0]).at[steps.count - 1].max(extent[1])
@@ -102,7 +102,7 @@ def outline_error(pieces: Pieces, steps: Steps, parts: Array, error: Steps) -> P
     """That of `outline`, from the `error` of the steps: the truth lies within a step of them."""
     (first, last), index = stretch(parts), np.arange(parts.size)
     inner = ((index > first[:, None]) & (index < last[:, None])).any(0)
-    source, used = packing(~inner, parts.size)[0], index < steps.count - 1
+    source, used = packing(jnp.logical_not(inner), parts.size)[0], index < steps.count - 1
     within = used & (parts > 0) & (parts == jnp.roll(parts, -1))
     widths = jnp.where(within, steps.variance, 0.0)
     jumps = jnp.where(used & (index > 0), jnp.roll(steps.m, 1) - steps.m, 0.0)

@@ -90,7 +90,7 @@ class Pieces(NamedTuple):
         excess = jnp.where(self.singular, 0.0, jnp.maximum(u - start, -self.scale / 2) / self.scale)
         return (jnp.log(ratio) + jnp.log1p(excess)) / rate
 
-    def envelope(self, t: Array) -> Array:
+    def envelope(self, t: Array | np.ndarray) -> Array:
         """m over the series."""
         power = jnp.where(self.singular & (t < 0), self.exponent, 0.5)
         return jnp.exp(-power * self.path()[1] * t)
@@ -100,10 +100,10 @@ class Pieces(NamedTuple):
         places = chebyshev.places(np.arange(self.series.shape[1])[:, None], n)
         return jnp.where(self.singular, jnp.sqrt(places), places)
 
-    def series_at(self, t: Array) -> Array:
+    def series_at(self, t: Array | np.ndarray) -> Array:
         return chebyshev.evaluate(self.series, jnp.where(self.singular, (t > 0) * t * t, t))
 
-    def along(self, t: Array) -> Array:
+    def along(self, t: Array | np.ndarray) -> Array:
         """m at `t[..., piece]`."""
         return self.envelope(t) * self.series_at(t)
 
@@ -115,7 +115,7 @@ class Pieces(NamedTuple):
         step = jnp.clip((self.ends.u < u[..., None]).sum(-1) - 1, 0, last)
         return jnp.where(inside.any(-1), self.fills[jnp.argmax(inside, -1)], step)
 
-    def chosen(self, step: Array, of_pieces: Array, otherwise: Array) -> Array:
+    def chosen(self, step: Array | np.ndarray, of_pieces: Array, otherwise: Array) -> Array:
         """`of_pieces[..., piece]` for the piece that fills a `step`, if one does."""
         own = self.fills == step[..., None]
         return jnp.where(own.any(-1), jnp.where(own, of_pieces, 0.0).sum(-1), otherwise)

@@ -84,9 +84,9 @@ class State(NamedTuple):
 
 
 @stage(heavy=False)
-def finest(state: State, rough: Array) -> tuple[Steps, Stretches]:
+def finest(state: State, rough: Array | np.bool_) -> tuple[Steps, Stretches]:
     """The steps that a state's functions come from; or if `rough`, a measure of their error."""
-    state = select(rough, state.displaced(), state)
+    state = select(jnp.asarray(rough), state.displaced(), state)
     pieces, frozen = state.pieces, state.steps.is_frozen
     size = max(most_cells(state.steps) + _SPARE, state.steps.m.size)
     cells = (size - _SPARE) // (4 * jnp.maximum(pieces.used.sum(), 1)) * (2 - rough)

@@ -98,7 +98,8 @@ def q_of_x(source: Drawable, *, ax: "Axes | None" = None, **style: Any) -> "Axes
     x = np.unique(
         np.clip(np.concatenate([[0, end], *np.outer([1 - 1e-9, 1 + 1e-9], corners)]), 0, end)
     )
-    _banded(ax, x, *(a.q_of_beta_x(x) if cold else a.q(x) for a in (order, order.error)), style)
+    overlap, error = (a.q_of_beta_x(x) if cold else a.q(x) for a in (order, order.error))
+    _banded(ax, x, overlap, error, style)
     return ax
 
 
@@ -125,7 +126,7 @@ def overlaps(source: Drawable, *, ax: "Axes | None" = None, **style: Any) -> "Ax
     q, density, error = (
         np.pad(a, ((0, 0), (0, 1)), constant_values=np.nan).ravel() for a in (rows, density, error)
     )
-    colour = _banded(ax, q, *np.minimum([density, error], 1e3 * top), style)
+    colour = _banded(ax, q, np.minimum(density, 1e3 * top), np.minimum(error, 1e3 * top), style)
     for position, weight in zip(positions, np.minimum(weights, top), strict=True):
         ax.plot([position] * 2, [0, weight], color=colour, linewidth=2.5, marker="^", markevery=[1])
     ax.update_datalim([(0, 0), (float(order._steps.norm), 0)])

@@ -177,7 +177,9 @@ def summary(solution: Solution, *, figure: "Figure | None" = None) -> "Figure":
 
         figure = pyplot.figure()
     figure.set(size_inches=(9, 6.6), layout_engine="constrained")
-    plots = (opf, stabilities, replicons, convergence) if solution._has_state() else (opf,)
+    plots: list[Any] = (
+        [opf, stabilities, replicons, convergence] if solution._has_state() else [opf]
+    )
     for ax, draw in zip(
         figure.subplots(2, 2).flat if plots[1:] else [figure.subplots()], plots, strict=True
     ):

@@ -45,8 +45,8 @@ class Observables(NamedTuple):
 
     def times(self, unit: Array) -> "Observables":
         """Those of a model whose energies and T are multiplied by `unit`."""
-        energies = {"free_energy": unit * self.free_energy, "energy": unit * self.energy}
-        return self._replace(**energies, eta=self.eta / unit)
+        f, energy = unit * self.free_energy, unit * self.energy
+        return self._replace(free_energy=f, energy=energy, eta=self.eta / unit)
 
     def named(self) -> dict[str, Array]:
         """All of them by name."""

@@ -106,7 +106,7 @@ class Patterns(AbstractPatterns):
         kappa: ArrayLike = 0.0,
         *,
         start: AbstractStart | None = None,
-        variance: Given | None = None,
+        variance: Given | AbstractOverlapFunction | None = None,
     ) -> None:
         self._take(load, potential, kappa)
         check_start(start)

@@ -90,4 +90,5 @@ def bounds(
     for halved in np.array([False, True]):
         steps, shown, tail = _probed(state, unit, halved)
         samplings.append((steps, shown, read(model.packed(), steps, tail, grid)))
-    return lower, jnp.maximum(_upper(*samplings, unit) + rounding, jnp.maximum(f, lower))  # type: ignore[call-arg]
+    upper = _upper(samplings[0], samplings[1], unit) + rounding
+    return lower, jnp.maximum(upper, jnp.maximum(f, lower))

@@ -226,7 +226,7 @@ def fit(
             partial(_by_optimizer, problem, optimizer, accuracy, stops),
             optimizer.init(free),
         )
-    if state is not None and jax.tree.structure(state) != jax.tree.structure(fresh):
+    if state is not None and len({jax.tree.structure(a) for a in (state, fresh)}) > 1:
         raise ValueError("state belongs to another optimizer, or to another ansatz.")
     unknown = jnp.full(steps, jnp.nan, float), jnp.full(2, jnp.nan, float)
     run = _Run(

@@ -121,12 +121,10 @@ def _admissible(solve: Continuum, pieces: Pieces, error: PiecesError) -> Array:
     above, below = pieces.sides()
     above = above.at[0].set(1 / ends.T)
     slack = 2 * (error.m + jnp.roll(error.m, 1) + 1e-6 * below)
-    slack += pieces.chosen(node, doubt[0], 0 * below) + pieces.chosen(
-        node - 1 - (node == 0), doubt[-1], 0 * below
-    )
-    atom = ~(
-        (pieces.fills == node[:, None]) | (pieces.fills == node[:, None] - 1) & pieces.used
-    ).any(1)
+    slack += pieces.chosen(node, doubt[0], 0 * below)
+    slack += pieces.chosen(node - 1 - (node == 0), doubt[-1], 0 * below)
+    tops, bottoms = (pieces.fills == node[:, None] - shift for shift in (0, 1))
+    atom = ~(pieces.used & (tops | bottoms)).any(1)
     stable = ~atom | (solve.limit.replicons > -3 * solve.error.replicons - 1e-6)
     valid = (above - below > -slack) & stable & (jnp.diff(ends.u) >= 0) | (node >= ends.count)
     return rises.all() & valid.all()
@@ -152,19 +150,18 @@ def interpolated(estimate: Estimate) -> State:
 @stage(heavy=False)
 def _concluded(estimate: Estimate, solve: Continuum, given: Conditions) -> tuple[Estimate, State]:
     numbers, pieces = _pieces(solve, jnp.array(False))
-    errors, error = _errors(solve, numbers, pieces)
+    sizes, error = _errors(solve, numbers, pieces)
     singular = pieces.singular[0]
     numbers, pieces = _pieces(solve, singular & (pieces.ends.eta < error.eta))
     # In a non-convex problem eta may fall again, closer to q = 1 than the series reaches.
     falls = singular & ~given.convex & (estimate.errors.eta >= estimate.values.eta)
-    errors = errors.at[ETA].max(falls * numbers[ETA])
+    sizes = sizes.at[ETA].max(falls * numbers[ETA])
     unit, own = given.unit, jnp.where(pieces.ends.satisfiable, 1.0, given.unit)
     values = _named(estimate.values, numbers, unit)
     values = values._replace(entropy=jnp.maximum(values.entropy, given.least_entropy))
-    errors = estimate.errors.filled(errors * jnp.isfinite(values.vector())).times(unit)
-    errors = errors._replace(
-        entropy=jnp.maximum(errors.entropy, DIGITS * (given.least_entropy > -jnp.inf))
-    )
+    errors = estimate.errors.filled(sizes * jnp.isfinite(values.vector())).times(unit)
+    discrete = given.least_entropy > -jnp.inf
+    errors = errors._replace(entropy=jnp.maximum(errors.entropy, DIGITS * discrete))
     objective, doubt = own * solve.limit.objective, own * solve.error.objective
     agrees = jnp.abs(objective - estimate.objective) < doubt + estimate.objective_error
     found = (solve.levels > 2) & agrees & _admissible(solve, pieces, error)

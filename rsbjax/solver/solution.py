@@ -199,7 +199,8 @@ class Solution(eqx.Module):
         for row in range(len(q)):
 
             def moved(points: Array, given: tuple, row: int = row) -> Array:
-                return at(*given[:2], given[2].at[row].set(points)).reshape(points.shape)
+                model, state, q = given
+                return at(model, state, q.at[row].set(points)).reshape(points.shape)
 
             value = by_points(value, q[row], (self.model, self._state, q), moved)
         return value

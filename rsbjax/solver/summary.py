@@ -170,11 +170,9 @@ def _at_capacity(model: AbstractModel, like: Steps) -> Estimate:
     steps = moves.replica_symmetric(like.m.size, zero, zero + 1, yes, zero + 1, like.scalars)
     values = model.observables(steps, zero + jnp.inf, jnp.zeros(2))
     codes = jnp.zeros(like.m.size, int), jnp.zeros((), int), yes, jnp.asarray(Outcome.CONVERGED)
-    past, shapes = (
-        (zeros, History.empty(zeros.size)),
-        (steps, steps._replace(u=0 * steps.u), jnp.zeros(2)),
-    )
-    return Estimate(values, values.filled(zeros), zero + jnp.inf, zero, *past, *shapes, *codes)
+    past, shapes = (zeros, History.empty(zeros.size)), (steps, steps._replace(u=0 * steps.u))
+    numbers = values, values.filled(zeros), zero + jnp.inf, zero
+    return Estimate(*numbers, *past, *shapes, jnp.zeros(2), *codes)
 
 
 @stage(heavy=False)
