@@ -1,4 +1,6 @@
 import functools
+import json
+from pathlib import Path
 
 import numpy as np
 
@@ -52,3 +54,29 @@ def assert_is_solution(point, sol):
         ours, theirs = float(point[name]), sol.to_dict()[name]
         errors = float(point[f"{name}_error"]) + sol.to_dict()["error"][name]
         assert ours == theirs or abs(ours - theirs) <= errors, name
+
+
+def continuum_rows(name):
+    return json.loads((Path(__file__).parent / "data" / "continuum.json").read_text())[name]
+
+
+def assert_meets_row(sol, row, size=1e-6):
+    """Each error bar covers the reference, and is within `size`; 10 times that for m, 100 for P."""
+
+    def check(name, value, error, reference, size):
+        assert abs(value - reference[0]) <= error + reference[1], name
+        assert error <= size, name
+
+    found, cold = sol.to_dict(), row["T"] == 0
+    assert sol.phase == "SG-I"
+    for name, reference in row["numbers"].items():
+        most = 1e-4 if cold and name == "eta" else size
+        check(name, found[name], found["error"][name], reference, most)
+    heights = {float(q): height for q, height in row.get("beta_x", {}).items()}
+    if row.get("beta_x_above_q_min", [0])[0]:
+        heights[float(sol.q_min)] = row["beta_x_above_q_min"]
+    for q, height in heights.items():
+        check(q, sol.opf.beta_x(q), sol.opf.error.beta_x(q), height, 10 * size * height[0])
+    for q, slope in row.get("beta_x_slope", {}).items():
+        value, error = (P.scaled.density(float(q)) for P in (sol.overlaps, sol.overlaps.error))
+        check(q, value, error, slope, 100 * size * slope[0])

@@ -151,7 +151,7 @@ def test_saving_a_solution():
     for name in "link.nc", "empty":
         sol.save(name)
     assert Path("link.nc").is_symlink() and Path("old.nc").stat().st_mode & 0o777 == 0o640
-    assert xarray.load_dataset("old.nc").format_version == 2
+    assert xarray.load_dataset("old.nc").format_version == 3
 
     Path("old.nc").chmod(0o440)
     os.mkfifo("pipe.nc")

@@ -49,7 +49,7 @@ def test_every_public_name_is_in_the_reference():
     reference = "\n".join(read(page) for page in PAGES if page.startswith("docs/api/"))
     # A function that shares its module's name is listed as module.name.
     listed = {re.sub(r"(\.\w+)\1$", r"\1", a) for a in re.findall(r"^::: (.+)", reference, re.M)}
-    modules = rsb, rsb.plot, rsb.replica, rsb.simulate, rsb.toolkit, rsb.two_layer
+    modules = rsb, rsb.optim, rsb.plot, rsb.replica, rsb.simulate, rsb.toolkit, rsb.two_layer
     public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
     assert public - listed == {module.__name__ for module in modules[1:]}
 

@@ -95,9 +95,8 @@ def q_of_x(source: Drawable, *, ax: "Axes | None" = None, **style: Any) -> "Axes
         2 * _tall(order) if cold else 1.0,
     )
     corners = np.asarray(order.beta_x(q) if cold else order.x(q))
-    x = np.unique(
-        np.clip(np.concatenate([[0, end], *np.outer([1 - 1e-9, 1 + 1e-9], corners)]), 0, end)
-    )
+    x = np.append(np.linspace(0, end, 400), np.outer([1 - 1e-9, 1 + 1e-9], corners))
+    x = np.unique(np.clip(x, 0, end))
     overlap, error = (a.q_of_beta_x(x) if cold else a.q(x) for a in (order, order.error))
     _banded(ax, x, overlap, error, style)
     return ax

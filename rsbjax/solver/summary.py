@@ -24,6 +24,8 @@ _ORIGIN = 1e-4
 _WIDE = 0.05
 # A curvature of the envelope below this share of the objective's magnitude has no sign.
 _MARGINAL = 1e-5
+# A state that passes the optimality test, but lacks more entropy than this, is not the maximum.
+_UNSEEN = 1e-3
 
 Summary = tuple[Estimate, tuple[FreeSteps, FreeSteps]]
 """The estimate, and the families of the highest two rungs."""
@@ -208,6 +210,7 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
         domain.discrete, jnp.maximum(domain.least_entropy - values.entropy, 0.0), 0.0
     )
     possible, lacking = lacking <= errors.entropy, jnp.where(goal.restricted, 0.0, lacking)
+    missing |= verdict.optimal & (lacking > _UNSEEN)
     values = values._replace(entropy=values.entropy + lacking)
     errors = errors._replace(entropy=jnp.maximum(errors.entropy, lacking))
     estimate = Estimate(

@@ -22,7 +22,7 @@ from rsbjax.solver.settings import DEFAULT_TOL, checked_settings
 from rsbjax.solver.solve import solve
 
 _ROUNDS = 8
-# The step of the differences, as a share of the distance of M from 0 or 1.
+# The least step of the differences, as a share of the distance of M from 0 or 1.
 _STEP = 4e-3
 # Closer than this to T = 1 the differences have no digits left.
 _HOTTEST = 0.995
@@ -110,18 +110,20 @@ def retrieval_capacity(
 
     alpha, M = _symmetric(float(given))
     for _ in range(_ROUNDS):
-        step, less = _STEP * min(M, 1 - M), alpha * (1 - _STEP / 10)
-        rows = np.array([excess(alpha, M + side * step) for side in (-1, 0, 1)])
-        (low, middle, high), doubt = rows[:, 0], rows[:, 1].max()
+        (middle, doubt, stable), room = excess(alpha, M), min(M, 1 - M)
+        # The second difference, about step^2 / room, has to stand well above the errors.
+        share = np.clip(np.sqrt(100 * doubt / room), _STEP, 0.2)
+        step, less = share * room, alpha * (1 - share / 10)
+        low, high = (excess(alpha, M + side * step)[0] for side in (-1, 1))
         by_load = (middle - excess(less, M)[0]) / (alpha - less)
         slope, bend = (high - low) / (2 * step), (high - 2 * middle + low) / step**2
         move = -slope / bend
         shift = -(middle + slope * move / 2) / by_load
         alpha, M = alpha + shift, M + move
         if abs(move) < step / 10 and abs(shift) < 10 * tol * alpha + 10 * doubt / abs(by_load):
-            spread = abs(doubt / (step * bend)) + abs(move) / 10 + 10 * _STEP * step
-            error = (doubt + abs(bend) * spread**2) / abs(by_load) + 5 * _STEP * abs(shift)
+            spread = abs(doubt / (step * bend)) + abs(move) / 10 + share * step
+            error = (doubt + abs(bend) * spread**2) / abs(by_load) + 5 * share * abs(shift)
             return RetrievalCapacity(
-                float(alpha), float(error), float(M), float(spread), bool(rows[1, 2])
+                float(alpha), float(error), float(M), float(spread), bool(stable)
             )
     raise ConvergenceError("The end of the retrieval state could not be located at this tol.")

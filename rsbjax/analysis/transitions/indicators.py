@@ -39,10 +39,12 @@ class PhaseIndicator(NamedTuple):
 
 def _errors(state: State) -> np.ndarray:
     """Those of the scaled replicons, which change by about the relative change of 1 - q."""
-    error, at_top = state.solution.error, state.u == 0
-    moved = np.array([error.q_ea, error.q_min]) / np.maximum(state.u[[0, -1]], 1e-300)
-    moved = np.append(moved, error.eta / state.eta if at_top[0] else 0.0)
-    return 3 * moved.max() / state.norm + np.where(at_top, _COLD_FLOOR, _FLOOR)
+    solution, error, at_top = state.solution, state.solution.error, state.u == 0
+    gaps = np.float64(solution.self_overlap) - np.array([solution.q_ea, solution.q_min])
+    gaps[0] = gaps[1] if state.frozen else gaps[0]
+    moved = np.array([error.q_ea, error.q_min]) / np.maximum(gaps, 1e-300)
+    moved = np.append(moved, error.eta / solution.eta if at_top[0] else 0.0)
+    return 3 * moved.max() + np.where(at_top, _COLD_FLOOR, _FLOOR)
 
 
 def _paramagnet(state: State, indicator: PhaseIndicator) -> PhaseIndicator:
@@ -79,6 +81,11 @@ def finite_steps(k: int, model: AbstractModel, tol: float) -> PhaseIndicator:
     if state.u.size <= k:
         if solution.stable or state.T == 0 or state.frozen:
             return PhaseIndicator(1.0 if solution.stable else -1.0, 0.0, solution)
+        if solution.entropy + solution.error.entropy < model.domain().least_entropy:
+            raise ConvergenceError(
+                f"At T = {state.T:.3g} the {Phase.word(k)} state is not found, so its end cannot "
+                "be located. Use transition, with a range that stays above that."
+            )
         # The last step is too narrow to be solved for, and its replicons are a twelfth of the bend.
         bend = state.landau(top=True).bend / 12
         return PhaseIndicator(bend, abs(bend) / 2, solution)
@@ -92,11 +99,15 @@ def finite_steps(k: int, model: AbstractModel, tol: float) -> PhaseIndicator:
         far = min_mean_replicon(state)
         if far.distance > 0 and far.value < indicator.value:
             indicator = PhaseIndicator(
-                far.value, errors[-1] + far.error, solution, 0, state.norm * (1 - far.u)
+                far.value, errors[-1] + far.error, solution, 0, state.overlap(far.u)
             )
     if (left := state.complexity()) < indicator.value:
         indicator = PhaseIndicator(
-            left, _FLOOR + 3 * float(solution.error.entropy), solution, 0, state.norm
+            left,
+            _FLOOR + 3 * float(solution.error.entropy),
+            solution,
+            0,
+            float(solution.self_overlap),
         )
     if indicator.value > 1e-3 + 10 * indicator.error and not solution.stable:
         raise ConvergenceError(
@@ -118,7 +129,7 @@ def dynamic(model: AbstractModel, tol: float) -> PhaseIndicator:
         and (far := min_mean_replicon(state := State(indicator.solution), twice=False)).distance > 0
     ):
         return PhaseIndicator(
-            far.value, indicator.error + far.error, indicator.solution, 0, state.norm * (1 - far.u)
+            far.value, indicator.error + far.error, indicator.solution, 0, state.overlap(far.u)
         )
     return indicator
 

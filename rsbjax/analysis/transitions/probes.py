@@ -10,6 +10,7 @@ from numpy.polynomial.polynomial import polyfit, polyval
 
 from rsbjax._core.stages import stage
 from rsbjax.order.steps import Steps
+from rsbjax.replica.abstract import AbstractModel
 from rsbjax.replica.functional import AbstractFunctional, Forces
 from rsbjax.solver.onset import onset
 from rsbjax.solver.solution import Solution
@@ -47,6 +48,11 @@ def _clock(functional: AbstractFunctional, u: Array, steps: Steps) -> Array:
     return functional.clock(u, steps)
 
 
+@stage(heavy=False)
+def _shown(model: AbstractModel, steps: Steps) -> Steps:
+    return model.overlaps(steps)
+
+
 class State:
     """A solution's steps in NumPy, from the top overlap down; thawed, if it is frozen."""
 
@@ -61,15 +67,28 @@ class State:
         """The variable in which G is the integral of the saddle residual."""
         return np.asarray(_clock(self.solution._functional(), jnp.asarray(u), self._steps))
 
-    def _probe(self, u: np.ndarray, m: np.ndarray, eta: float, node: int = 0) -> tuple:
+    def _with(self, u: np.ndarray, m: np.ndarray, eta: float) -> Steps:
         size = self._steps.m.size + _ROOM
         u, count = np.pad(u, (0, size + 1 - u.size), constant_values=1.0), np.asarray(u.size)
-        steps = self._steps._replace(
+        return self._steps._replace(
             u=u, m=np.pad(m, (0, size - m.size)), count=count, eta=np.asarray(eta)
         )
-        arguments = jax.device_put((steps, np.asarray(node)))
+
+    def overlap(self, u: float) -> float:
+        """As a solution would show it, at a `u` beyond the state's own overlaps."""
+        if not self.solution.model.remaps:
+            return self.norm * (1 - u)
+        if u > self.u[-1]:
+            node, steps = self.u.size, (np.append(self.u, u), np.append(self.m, 0.0), self.eta)
+        else:
+            node, steps = 0, (np.append(u, self.u), np.append(1 / self.T, self.m), u / self.T)
+        shown = _shown(self.solution.model, jax.device_put(self._with(*steps)))
+        return float(shown.norm * (1 - shown.u[node]))
+
+    def _probe(self, u: np.ndarray, m: np.ndarray, eta: float, node: int = 0) -> tuple:
+        arguments = jax.device_put((self._with(u, m, eta), np.asarray(node)))
         rows, landau = _at_nodes(self.solution._functional(), *arguments)
-        return np.asarray(rows)[:, :count], Landau(*landau.tolist()[:-1]), float(landau[-1])
+        return np.asarray(rows)[:, : u.size], Landau(*landau.tolist()[:-1]), float(landau[-1])
 
     def replicons(self) -> np.ndarray:
         """The scaled ones at the overlaps."""
