@@ -19,6 +19,8 @@ nav:
       - pitfalls.md
   - Models:
       - spin-glasses.md
+      - hopfield.md
+      - learning.md
       - synapses.md
       - capacity.md
       - data.md
@@ -43,6 +45,7 @@ nav:
       - api/models.md
       - api/replica.md
       - api/solving.md
+      - api/optim.md
       - api/results.md
       - api/plot.md
       - api/simulate.md

@@ -23,8 +23,8 @@ def test_main_job(capsys):
     status, out, err = run(capsys, "--alpha 3 --kappa 0 -T 0")
     rows = dict(line.split(None, 1) for line in out.split("\n\n")[1].splitlines())
     value, error = rows["free_energy"].split("+/-")
-    assert (status, err, rows["phase"], value.strip()) == (0, "", "SG-I", "0.1175886")
-    assert abs(float(value) - 0.1175885704) < float(error) < 2e-7
+    assert (status, err, rows["phase"]) == (0, "", "SG-I")
+    assert abs(float(value) - 0.1175885704) < float(error) < 2e-8
 
 
 def test_json(capsys):

@@ -50,6 +50,14 @@ def test_the_bounds_enclose_the_free_energy(row):
     assert lower - doubt <= f <= upper + doubt and upper - lower < 1e-7
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("T", [1e-3, 1e-4, 1e-5])
+def test_the_break_point_of_a_cold_state_keeps_its_error(T):
+    """It has a limit, 0.54685 for SK, and the perceptron's top overlaps obey the same equation."""
+    assert_covers(sk(T), "break_point", 0.546846, 2e-6)
+    assert_covers(perceptron(T), "break_point", 0.5468, 1e-4)
+
+
 def test_a_functional_that_is_not_concave_has_no_upper_bound():
     lower, upper = perceptron(0.1).bounds
     assert 0.4280984 < lower <= 0.4280984977 + 3e-9 and upper == np.inf

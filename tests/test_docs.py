@@ -192,6 +192,21 @@ def test_spin_glasses():
 
 
 @pytest.mark.slow
+def test_hopfield():
+    names = run("docs/hopfield.md")
+    assert names["recalled"].scalars["magnetisation"] == pytest.approx(0.998, abs=1e-3)
+    assert names["glass"].scalars["magnetisation"] == 0
+    assert names["recalled"].free_energy > names["glass"].free_energy
+
+
+@pytest.mark.slow
+def test_learning():
+    names = run("docs/learning.md")
+    assert_covers(names["sol"], "free_energy", 0.4779416656, 3e-9)
+    assert names["rare"].alpha == pytest.approx(3.9129019, abs=1e-7)
+
+
+@pytest.mark.slow
 def test_capacities():
     assert run("docs/capacity.md")["kappa"] == pytest.approx(0.3)
 

@@ -16,11 +16,7 @@ def test_the_states_of_a_hopfield_network():
     alpha, T = 0.1, 2.0
     paramagnet = -T * np.log(2) + alpha / 2 * (1 + T * np.log(1 - 1 / T))
     assert_covers(rsb.solve(rsb.Hopfield(alpha, T)), "free_energy", paramagnet, 1e-10)
-
-    recalled = rsb.solve(rsb.Hopfield(0.1), branch={"magnetisation": 1.0})
-    assert recalled.scalars["magnetisation"] == pytest.approx(0.998, abs=1e-3)
     assert rsb.solve(rsb.Hopfield(0.04)).scalars["magnetisation"] > 0.9999
-    assert rsb.solve(rsb.Hopfield(0.1)).scalars["magnetisation"] == 0
 
 
 @pytest.mark.slow

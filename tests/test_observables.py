@@ -85,7 +85,8 @@ def test_mean_finds_a_jump_and_refuses_nonsense():
     np.testing.assert_allclose(
         rho.mean(lambda y: y > jnp.array([0.3, 1.234])), norm.sf([0.3, 1.234]), atol=2e-9
     )
-    assert np.isnan(jax.grad(lambda edge: rho.mean(lambda y: y > edge))(0.3))
+    slope = jax.grad(lambda edge: rho.mean(lambda y: y > edge))(0.3)
+    assert slope == pytest.approx(-norm.pdf(0.3), rel=1e-5)
     with pytest.raises(rsb.ConvergenceError, match="not finite"):
         rho.mean(jnp.log)
     with pytest.raises(ValueError, match="jnp.where"):

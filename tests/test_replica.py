@@ -39,6 +39,13 @@ class Spike(replica.Model):
         return {"generalisation_error": jnp.arccos(state.scalars["M"]) / jnp.pi}
 
 
+@pytest.mark.slow
+def test_fit_takes_scalars():
+    model = Spike(1.0, 1.0)
+    fit = rsb.fit(model, rsb.RS(), progress=False)
+    assert fit.converged and fit.free_energy == pytest.approx(rsb.solve(model).free_energy, 1e-8)
+
+
 def spike_at(M, j, T):
     """f at a fixed M, which is replica symmetric, with the rest of the spins on a sphere."""
 
@@ -291,7 +298,6 @@ def storing(**options):
         (lambda: rsb.solve(Spike(1.0, 1.0), branch=1.0), "branch must give"),
         (lambda: rsb.solve(rsb.SK(), branch={"self_overlap": 0.5}), "scalars are: none"),
         (lambda: rsb.free_energy(Spike(1.0, 1.0), rsb.StepOPF([0.5])), "pass scalars="),
-        (lambda: rsb.fit(Spike(1.0, 1.0), rsb.RS(), None), "only maximises"),
         (lambda: declared(glass, scalars={"M": (1, 0)}), "finite range"),
         (lambda: declared(glass, scalars={"energy": (0, 1)}), "called 'energy'"),
         (lambda: Shadowed(1.0, 1.0, 2.0), "another name"),

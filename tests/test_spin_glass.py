@@ -289,4 +289,4 @@ def test_x_rises_in_proportion_to_q_without_a_field():
     lowest = 0.5 * steps.beta_x[-8] / ((steps.q[-9] + steps.q[-8]) / 2)
     np.testing.assert_allclose(sol.opf.x(q) / q, lowest, rtol=0.05)
     np.testing.assert_allclose(sol.overlaps.density(q), lowest, rtol=0.05)
-    assert sol.overlaps.atoms.weights[0] < 2e-3
+    assert sol.overlaps.atoms.positions.tolist() == [sol.q_ea]

@@ -21,7 +21,8 @@ import os, signal, sys, time, jax, rsbjax as rsb
 from rsbjax import cli
 from rsbjax.sweeps import checkpoint, hosts, sweep, table
 
-saved = table.from_dataset(rsb.load_sweep({str(Path(__file__).parent / "data/sweep-v1.nc")!r}))
+dataset = rsb.load_sweep({str(Path(__file__).parent / "data/sweep-v1.nc")!r})
+saved = table.from_dataset(dataset, dataset.attrs)
 checkpoint._INTERVAL, hosts._MEETING = 1e6, 0.0
 stall, initialize, draw = os.environ["STALL"], jax.distributed.initialize, cli.sweep._trace_and_draw
 

@@ -260,7 +260,7 @@ def test_free_energy_and_ppde_follow_a_function_without_compiling_again(set_A):
         assert fields.value == pytest.approx(-(factor**2) / 4, abs=1e-9)
         held.append(set(stages._USERS.programs))
     assert held[0] == held[1]
-    assert {"_confirmed", "_solve"} <= {key.parts[0].function.__name__ for key in held[0]}
+    assert {"confirmed", "_solve"} <= {key.parts[0].function.__name__ for key in held[0]}
 
 
 TABLE, SETTINGS = np.array([1.0, 2.0, 3.0]), SimpleNamespace(width=1.0, kind=jnp.tanh)

@@ -68,7 +68,9 @@ def _with_rule(value: Array, variables: Any, constants: Any, tangent: Callable) 
         return jnp.zeros_like(arrays[0])
 
     def zero_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-        value, variables, constants = eqx.combine(stop_gradient(primals[1]), rest)
+        # Outside jit, a number that is being differentiated comes back as Python's own.
+        given = jax.tree.map(lambda a: a if eqx.is_array(a) else jnp.asarray(a), primals[1])
+        value, variables, constants = eqx.combine(stop_gradient(given), rest)
 
         def usable(slopes: Array) -> Array:
             finite = jnp.isfinite(value).reshape(value.shape + (1,) * (slopes.ndim - value.ndim))

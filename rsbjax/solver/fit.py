@@ -256,7 +256,7 @@ def _result(problem: _Problem, run: _Run, smooth: bool, demanding: bool) -> Fit:
             else "The fit left the range where the free energy can be trusted: lower the learning "
             f"rate.{model.diagnosis()}"
         )
-    own = distinct(steps)
+    own = distinct(steps.padded(max(steps.m.size, 3)))
     opf = of_steps(model, own, smooth_parts(own, smooth))
     history = run.history[: int(run.count)] if is_concrete(run.count) else run.history
     return Fit(run.params, opf, value, history, run.converged, run.state)

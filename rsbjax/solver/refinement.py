@@ -23,7 +23,7 @@ from rsbjax.replica.abstract import NUMBERS, AbstractModel, Observables
 from rsbjax.solver import continuum
 from rsbjax.solver.codes import Continuous
 from rsbjax.solver.continuum import Continuum
-from rsbjax.solver.estimate import BREAK_POINT, DIGITS, ETA, Q_MIN, Estimate
+from rsbjax.solver.estimate import BREAK_POINT, DIGITS, ETA, Q_EA, Q_MIN, Estimate
 
 # The relative error of the power law's integral at T = 0, if its exponent has settled.
 _TAIL_ERROR = 0.01
@@ -31,6 +31,8 @@ _TAIL_ERROR = 0.01
 _LEFT = 4
 # Errors of the grid are taken as this share of a series at least.
 _GRID = 2e-9
+# Rounding changes m in the first cells of a piece by this over their scale.
+_ROUNDING = 5e-13
 
 
 class Refined(NamedTuple):
@@ -89,7 +91,7 @@ def _errors(solve: Continuum, numbers: Array, pieces: Pieces) -> tuple[Array, Pi
     error, ends, left = solve.error, pieces.ends, _LEFT * solve.left + DIGITS
     rate, singular = pieces.path()[1][:, None], pieces.singular[:, None]
     drift = jnp.abs(with_exponent(pieces, 4.0).exponent - pieces.exponent)
-    share = singular * (_TAIL_ERROR + 2 * drift)
+    share = jnp.where(singular, _TAIL_ERROR + 2 * drift, _ROUNDING / pieces.scale[:, None])
     sizes = solve.family.sizes[:, None]
     joint = sizes * (share * jnp.exp(-rate * ERROR_PLACES) + left + _GRID)
     height, slope = error.series + jnp.stack([joint, joint * jnp.maximum(rate, 10.0)])
@@ -102,10 +104,11 @@ def _errors(solve: Continuum, numbers: Array, pieces: Pieces) -> tuple[Array, Pi
         numbers
     )
     own = own.at[ETA].max(pieces.singular[0] * ends.norm * eta).at[BREAK_POINT].set(top)
+    of_norm = own[NUMBERS.index("self_overlap")]
+    own = own.at[Q_EA].set(jnp.where(ends.zero_temperature, of_norm, own[Q_EA]))
     # A field too weak for the steps to show moves q_min with its power 2 / 3.
-    own = own.at[Q_MIN].add(
-        (ends.u_max == 1) * jnp.cbrt(4 * jnp.abs(solve.field) * (jnp.abs(solve.field) > 1e-19))
-    )
+    field = jnp.abs(solve.field) * (jnp.abs(solve.field) > 1e-19)
+    own = own.at[Q_MIN].add((ends.u_max == 1) * jnp.cbrt(4 * field))
     return own, PiecesError(u, m, eta, height, slope)
 
 
@@ -164,7 +167,8 @@ def _concluded(estimate: Estimate, solve: Continuum, given: Conditions) -> tuple
     errors = errors._replace(entropy=jnp.maximum(errors.entropy, DIGITS * discrete))
     objective, doubt = own * solve.limit.objective, own * solve.error.objective
     agrees = jnp.abs(objective - estimate.objective) < doubt + estimate.objective_error
-    found = (solve.levels > 2) & agrees & _admissible(solve, pieces, error)
+    enough = (solve.levels > 2) | (solve.levels == 2) & (errors.q_min < estimate.errors.q_min)
+    found = enough & agrees & _admissible(solve, pieces, error)
     found &= jnp.isfinite(errors.vector()).all()
     # The steps may know the objective better; and a scalar that was held at 0 keeps its error.
     index, old = np.arange(numbers.size), estimate.errors.vector()

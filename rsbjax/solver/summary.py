@@ -201,6 +201,8 @@ def summarise(model: AbstractModel, goal: Goal, state: Progress, critical: Array
     # At low T the top step is far wider than the range in which x(q) reaches its break point.
     parts = continuous * verdict.parts
     rise = steps.T * jnp.where(steps.count > 1, 2 * (steps.m[0] - steps.m[1]), 1 / steps.T)
+    rounded = steps.T**2 * steps.delta[-1]
+    rise += steps.T * steps.m[0] * (jnp.sqrt(1 + steps.variance[0] / rounded) - 1)
     rise = jnp.where((parts[0] > 0) & ~steps.zero_temperature, rise, 0.0)
     errors = errors._replace(break_point=jnp.minimum(errors.break_point + rise, 1.0))
     stalled = (outcome == Outcome.TOO_FEW_STEPS) & (state.start == Start.NONE)

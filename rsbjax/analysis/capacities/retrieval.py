@@ -12,7 +12,7 @@ from jax import Array
 from rsbjax._core.checks import real
 from rsbjax._core.text import with_error
 from rsbjax.ansatz.abstract import AbstractAnsatz
-from rsbjax.ansatz.staircase import AbstractStaircase, FullRSB
+from rsbjax.ansatz.staircase import KRSB, AbstractStaircase, FullRSB
 from rsbjax.errors import ConvergenceError
 from rsbjax.models.discrete import Ising
 from rsbjax.models.magnet import AbstractMagnet
@@ -22,8 +22,10 @@ from rsbjax.solver.settings import DEFAULT_TOL, checked_settings
 from rsbjax.solver.solve import solve
 
 _ROUNDS = 8
-# The least step of the differences, as a share of the distance of M from 0 or 1.
-_STEP = 4e-3
+# The points of a fit, in steps of the field and of the load.
+_FIELDS, _LOADS = np.array([[-2, -1, 0, 1, 2, -0.5, 0.5], [0, 0, 0, 0, 0, -1, -1]])
+# Those steps, as shares of the distance of M from 0 or 1, and of the load.
+_STEP, _LOAD_STEP = 1e-2, 1e-4
 # Closer than this to T = 1 the differences have no digits left.
 _HOTTEST = 0.995
 
@@ -103,27 +105,44 @@ def retrieval_capacity(
     if given > _HOTTEST:
         raise ConvergenceError(f"Above T = {_HOTTEST} the capacity is too small to be resolved.")
 
+    start = _symmetric(float(given))
+    # Few steps are quicker, and come close to the limit.
+    if isinstance(ansatz, FullRSB):
+        rough = _located(given, KRSB(2), tol, *start)
+        start = rough.alpha, rough.magnetisation
+    return _located(given, ansatz, tol, *start)
+
+
+def _located(
+    T: Array, ansatz: AbstractAnsatz, tol: float, alpha: float, M: float
+) -> RetrievalCapacity:
+    """From parabolas in H that are fitted to M - H, with each solve weighted by its error."""
+
     def excess(alpha: float, field: float) -> np.ndarray:
-        state = solve(_InField(real("alpha", alpha), given, real("h", field)), ansatz, tol=tol)
+        state = solve(_InField(real("alpha", alpha), T, real("h", field)), ansatz, tol=tol)
         own = state.scalars["magnetisation"], state.error.scalars["magnetisation"], state.stable
         return np.array(own, float) - [field, 0, 0]
 
-    alpha, M = _symmetric(float(given))
+    terms = np.stack([_FIELDS**0, _FIELDS, _FIELDS**2, _LOADS], 1)
     for _ in range(_ROUNDS):
-        (middle, doubt, stable), room = excess(alpha, M), min(M, 1 - M)
-        # The second difference, about step^2 / room, has to stand well above the errors.
-        share = np.clip(np.sqrt(100 * doubt / room), _STEP, 0.2)
-        step, less = share * room, alpha * (1 - share / 10)
-        low, high = (excess(alpha, M + side * step)[0] for side in (-1, 1))
-        by_load = (middle - excess(less, M)[0]) / (alpha - less)
-        slope, bend = (high - low) / (2 * step), (high - 2 * middle + low) / step**2
-        move = -slope / bend
+        step, less = _STEP * min(M, 1 - M), _LOAD_STEP * alpha
+        points = zip(alpha + less * _LOADS, M + step * _FIELDS, strict=True)
+        values, doubts, stable = np.array([excess(*point) for point in points]).T
+        weights = np.linalg.pinv(terms / doubts[:, None]) / doubts
+        (middle, slope, bend, by_load), errors = weights @ values, np.abs(weights) @ doubts
+        move = -slope / (2 * bend)
         shift = -(middle + slope * move / 2) / by_load
-        alpha, M = alpha + shift, M + move
-        if abs(move) < step / 10 and abs(shift) < 10 * tol * alpha + 10 * doubt / abs(by_load):
-            spread = abs(doubt / (step * bend)) + abs(move) / 10 + share * step
-            error = (doubt + abs(bend) * spread**2) / abs(by_load) + 5 * share * abs(shift)
+        if errors[2] > abs(bend) / 2 or errors[3] > abs(by_load) / 2:
+            M += step / 7  # Too few of these solves were accurate, so take others.
+            continue
+        alpha, M = alpha + less * shift, M + step * move
+        # What a parabola leaves out is smaller by the share that a step is.
+        spread = (errors[1] / 2 + abs(move) * errors[2]) / abs(bend) + 3 * _STEP
+        doubt = errors[0] + abs(move) * errors[1] + abs(bend) * (spread**2 + _STEP * abs(move))
+        rest = abs(shift) * (errors[3] / abs(by_load) + _STEP)
+        if abs(move) < 0.5 and rest < tol / _LOAD_STEP / 10 + doubt / abs(by_load):
+            error = less * (doubt / abs(by_load) + rest)
             return RetrievalCapacity(
-                float(alpha), float(error), float(M), float(spread), bool(stable)
+                float(alpha), float(error), float(M), float(step * spread), bool(stable[2])
             )
     raise ConvergenceError("The end of the retrieval state could not be located at this tol.")
