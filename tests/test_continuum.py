@@ -37,8 +37,8 @@ def test_sk_meets_the_method_of_lines(row):
 @pytest.mark.parametrize("T", [0.0, 0.01, 0.5, 0.99])
 def test_the_susceptibility_of_sk_is_one(T):
     sol, (t, weights) = sk(T), np.polynomial.legendre.leggauss(400)
-    t, top = (1 + t) / 2, float(sol.q_ea)
-    area = weights @ (sol.opf.beta_x(top * (1 - t**4)) * 2 * top * t**3)
+    t, top, p = (1 + t) / 2, float(sol.q_ea), 4 if T else 2
+    area = weights @ (sol.opf.beta_x(top * (1 - t**p)) * p / 2 * top * t ** (p - 1))
     assert area + sol.eta == pytest.approx(1, abs=1e-7)
     assert sol.q_min == 0 and 0 not in sol.overlaps.scaled.atoms.positions.tolist()
 
@@ -106,7 +106,10 @@ def test_the_functions_have_derivatives():
 
     near = [functions(3.0 + step) for step in (-0.02, -0.01, 0.01, 0.02)]
     expected = np.array([1, -8, 8, -1]) @ np.array(near) / 0.12
-    np.testing.assert_allclose(jax.jacrev(functions)(3.0), expected, rtol=3e-4, atol=1e-6)
+    found = jax.jacrev(functions)(3.0)
+    np.testing.assert_allclose(found[:-1], expected[:-1], rtol=1e-4)
+    # The replicon's own error is divided by the step.
+    assert abs(found[-1] - expected[-1]) < perceptron(0.1).replicon_error(0.8, 0.85, 0.9) / 0.01
 
 
 @pytest.mark.parametrize("draw", [rsb.plot.opf, rsb.plot.q_of_x, rsb.plot.overlaps])

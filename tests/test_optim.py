@@ -46,8 +46,8 @@ def test_broyden_asks_for_the_parameters():
 def test_fit_converges_without_an_optimiser():
     fit = rsb.fit(HOT, rsb.Chebyshev(6), progress=False)
     assert fit.converged and HOT_F - 1e-5 < fit.free_energy <= HOT_F + 1e-9
-    assert fit.opf.x(0.85) == pytest.approx(rsb.solve(HOT).opf.x(0.85), abs=5e-3)
-    assert rsb.free_energy(HOT, fit.opf) == pytest.approx(fit.free_energy, abs=1e-8)
+    assert fit.opf.x(0.85) == pytest.approx(float(rsb.solve(HOT).opf.x(0.85)), abs=5e-3)
+    assert rsb.free_energy(HOT, fit.opf) == pytest.approx(float(fit.free_energy), abs=1e-8)
 
 
 @pytest.mark.slow

@@ -43,7 +43,9 @@ class Spike(replica.Model):
 def test_fit_takes_scalars():
     model = Spike(1.0, 1.0)
     fit = rsb.fit(model, rsb.RS(), progress=False)
-    assert fit.converged and fit.free_energy == pytest.approx(rsb.solve(model).free_energy, 1e-8)
+    assert fit.converged and fit.free_energy == pytest.approx(
+        float(rsb.solve(model).free_energy), 1e-8
+    )
 
 
 def spike_at(M, j, T):

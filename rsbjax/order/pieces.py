@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from rsbjax._core import chebyshev
 from rsbjax._core.control import take
@@ -25,6 +25,8 @@ TAIL = 6
 
 # Their edges in ln u, which lie ever further apart.
 _TAIL_EDGES = -np.cumsum(0.55 * 1.33 ** np.arange(TAIL))[::-1]
+# A piece is long if it spans more than this in ln u.
+_LONG = 6.0
 _GAUSS, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 
 
@@ -144,14 +146,20 @@ class Pieces(NamedTuple):
         """The part of that which `sampled` leaves out, so that it belongs to its eta."""
         return self.tail() * self.exponent * jnp.exp((1 - self.exponent) * _TAIL_EDGES[0])
 
-    def sampled(self, n: Array, size: int) -> tuple[Steps, Array]:
+    def sampled(self, n: Array, size: int, for_means: bool = False) -> tuple[Steps, Array]:
         """As `size` steps or fewer; and the node at which each step of `ends` begins.
 
         Each piece has `n` cells, and the power law `TAIL` more. A cell is two steps
         with its mean and its first moment of m, so the fields between cells are of fourth order.
+        `for_means` spends the cells of a long piece where it has its weight, and not at its top.
         """
         ends, rate = self.ends, self.path()[1]
-        t = jnp.concatenate([_TAIL_EDGES[:, None] / rate, self.edges(n)])
+        t = self.edges(n)
+        if for_means:
+            t = jnp.where(
+                self.singular, t, t ** lax.stop_gradient(jnp.clip(_LONG / rate, 0.4, 1.0))
+            )
+        t = jnp.concatenate([_TAIL_EDGES[:, None] / rate, t])
         t = jnp.where(self.singular, t, jnp.maximum(t, 0.0))
         nodes = t[:-1] + jnp.diff(t, axis=0) * (1 + _GAUSS[:, None, None]) / 2
         weights = _WEIGHTS[:, None, None] * jnp.exp(rate * (nodes - t[:-1]))

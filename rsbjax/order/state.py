@@ -91,7 +91,7 @@ def finest(state: State, rough: Array | np.bool_) -> tuple[Steps, Stretches]:
     size = max(most_cells(state.steps) + _SPARE, state.steps.m.size)
     cells = (size - _SPARE) // (4 * jnp.maximum(pieces.used.sum(), 1)) * (2 - rough)
     ends = pieces.ends._replace(eta=pieces.ends.eta + pieces.uncovered())
-    sampled, firsts = pieces._replace(ends=ends).sampled(cells, size)
+    sampled, firsts = pieces._replace(ends=ends).sampled(cells, size, for_means=True)
     own = firsts[pieces.fills] + pieces.singular, firsts[pieces.fills + 1]
     first, last = stretch(state.parts)
     order = jnp.argsort(last <= first, stable=True)

@@ -107,8 +107,9 @@ def read(model: AbstractModel, steps: Steps, tail: Array, resolution: Resolution
         moved = steps._replace(m=steps.m + m, eta=steps.eta + eta, scalars=steps.scalars + scalars)
         if not model.varies_norm:
             return moved
-        # The overlaps stay where they are, so that the errors of all the pieces stay out of it.
-        u = steps.u + rise * (1 - steps.u) * (~cold | (index > 2 * TAIL * (tail > 0)))
+        # At T > 0 the overlaps stay where they are, so that the errors of the pieces stay out of
+        # it. At T = 0 they grow with it, or the huge m near q = 1 would magnify those errors.
+        u = steps.u + rise * (1 - steps.u) * ~cold
         eta = moved.eta + rise * jnp.where(cold, -steps.eta, (1 - steps.u[0]) / (steps.T + cold))
         return moved._replace(u=u, eta=eta, norm=steps.norm * (1 + rise))
 

@@ -33,6 +33,7 @@ _LEFT = 4
 _GRID = 2e-9
 # Rounding changes m in the first cells of a piece by this over their scale.
 _ROUNDING = 5e-13
+_NORM = NUMBERS.index("self_overlap")
 
 
 class Refined(NamedTuple):
@@ -99,13 +100,11 @@ def _errors(solve: Continuum, numbers: Array, pieces: Pieces) -> tuple[Array, Pi
     u = error.u + left * ends.u * (1 - ends.u) + DIGITS * ends.u * (ends.u < 1)
     m = error.m + 2 * left * ends.m
     top = ends.T * jnp.where(pieces.fills[0] == 0, height[0, 0], m[0])
-    moving = (np.arange(numbers.size) > NUMBERS.index("self_overlap")) | (error.numbers > 0)
+    moving = (np.arange(numbers.size) > _NORM) | (error.numbers > 0)
     own = error.numbers + moving * (DIGITS + left * (np.arange(numbers.size) > 0)) * jnp.abs(
         numbers
     )
     own = own.at[ETA].max(pieces.singular[0] * ends.norm * eta).at[BREAK_POINT].set(top)
-    of_norm = own[NUMBERS.index("self_overlap")]
-    own = own.at[Q_EA].set(jnp.where(ends.zero_temperature, of_norm, own[Q_EA]))
     # A field too weak for the steps to show moves q_min with its power 2 / 3.
     field = jnp.abs(solve.field) * (jnp.abs(solve.field) > 1e-19)
     own = own.at[Q_MIN].add((ends.u_max == 1) * jnp.cbrt(4 * field))
@@ -159,6 +158,16 @@ def _concluded(estimate: Estimate, solve: Continuum, given: Conditions) -> tuple
     # In a non-convex problem eta may fall again, closer to q = 1 than the series reaches.
     falls = singular & ~given.convex & (estimate.errors.eta >= estimate.values.eta)
     sizes = sizes.at[ETA].max(falls * numbers[ETA])
+    # The steps may know a free self-overlap better, and the overlaps follow it.
+    norm, known = estimate.values.self_overlap, estimate.errors.self_overlap
+    ratio, index = (
+        jnp.where(known < sizes[_NORM], norm / numbers[_NORM], 1.0),
+        np.arange(numbers.size),
+    )
+    numbers *= jnp.where((index >= _NORM) & (index <= ETA), ratio, 1.0)
+    pieces = pieces._replace(ends=pieces.ends._replace(norm=ratio * pieces.ends.norm))
+    sizes = sizes.at[_NORM].min(known)
+    sizes = sizes.at[Q_EA].set(jnp.where(pieces.ends.zero_temperature, sizes[_NORM], sizes[Q_EA]))
     unit, own = given.unit, jnp.where(pieces.ends.satisfiable, 1.0, given.unit)
     values = _named(estimate.values, numbers, unit)
     values = values._replace(entropy=jnp.maximum(values.entropy, given.least_entropy))
@@ -167,12 +176,11 @@ def _concluded(estimate: Estimate, solve: Continuum, given: Conditions) -> tuple
     errors = errors._replace(entropy=jnp.maximum(errors.entropy, DIGITS * discrete))
     objective, doubt = own * solve.limit.objective, own * solve.error.objective
     agrees = jnp.abs(objective - estimate.objective) < doubt + estimate.objective_error
-    enough = (solve.levels > 2) | (solve.levels == 2) & (errors.q_min < estimate.errors.q_min)
-    found = enough & agrees & _admissible(solve, pieces, error)
+    found = (solve.levels > 2) & agrees & _admissible(solve, pieces, error)
     found &= jnp.isfinite(errors.vector()).all()
     # The steps may know the objective better; and a scalar that was held at 0 keeps its error.
-    index, old = np.arange(numbers.size), estimate.errors.vector()
-    kept = (index < NUMBERS.index("self_overlap")) & (old < errors.vector())
+    old = estimate.errors.vector()
+    kept = (index < _NORM) & (old < errors.vector())
     kept |= (index >= len(NUMBERS)) & (estimate.values.vector() == 0)
     better = estimate._replace(
         values=values.filled(jnp.where(kept, estimate.values.vector(), values.vector())),

@@ -133,8 +133,7 @@ def _located(
         move = -slope / (2 * bend)
         shift = -(middle + slope * move / 2) / by_load
         if errors[2] > abs(bend) / 2 or errors[3] > abs(by_load) / 2:
-            M += step / 7  # Too few of these solves were accurate, so take others.
-            continue
+            break
         alpha, M = alpha + less * shift, M + step * move
         # What a parabola leaves out is smaller by the share that a step is.
         spread = (errors[1] / 2 + abs(move) * errors[2]) / abs(bend) + 3 * _STEP
