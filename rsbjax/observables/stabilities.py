@@ -267,9 +267,9 @@ class Stabilities(eqx.Module):
         return self.derived(Partial(_correction))
 
 
-def stabilities(source: Source, resolution: Resolution) -> Stabilities:
-    """Those of a solved state."""
-    model, state = stop_gradient(source[:2])
+def stabilities(source: Source, resolution: Resolution, state: State) -> Stabilities:
+    """Those of a solved `state`, which is the source's own, or the same with more steps."""
+    model = stop_gradient(source.model)
     make = Partial(partial(_of_state, resolution))
     rho = make(model, state, False)
     if is_concrete(rho.total) and not jnp.abs(rho.total - 1) < _NORM:

@@ -22,8 +22,6 @@ TERMS = 33
 _CUTOFF = 1e-5
 # If it began closer to q = 1 than this, no grid would resolve the field in its first cells.
 _RESOLVED = 1e-6
-# Nor would it in cells that are much narrower than this share of their distance from q = 1.
-_FINEST = 5e-3
 # The half-width of a piece that begins as one overlap, as a share of the room around it.
 _NARROW = 0.03
 # No power law is steeper, so that it has an integral.
@@ -81,9 +79,7 @@ def outline(steps: Steps, parts: Array, extent: Array, cutoff: Array | float = _
     first, last = jnp.where(used, first, 0), jnp.where(used, last, 1)
     upper, lower = u[first], u[last]
     # Thermal noise rounds the top field over about T, which may be far less than the top step.
-    thermal = jnp.where(
-        first == 0, jnp.clip(steps.T**2 * steps.delta[-1], _FINEST * upper, upper), upper
-    )
+    thermal = jnp.where(first == 0, jnp.minimum(upper, steps.T**2 * steps.delta[-1]), upper)
     joint = jnp.maximum(cutoff * lower, jnp.minimum(_RESOLVED, lower / 100))
     scale = jnp.where(used, jnp.where(upper == 0, joint, thermal), 1.0)
     blank = jnp.zeros((MAX_PIECES, TERMS))

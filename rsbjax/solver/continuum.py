@@ -86,6 +86,11 @@ class Continuum(NamedTuple):
     """The saddle residual at q = 0, over its unit."""
     done: Array
 
+    @property
+    def trusted(self) -> Array:
+        """Three sets of cells give an error, unless the next had no solution: noise was near."""
+        return self.levels > 2 + ~(self.iteration.step <= _SETTLED)
+
 
 def _at(family: Family, state: Pass, point: Array, cells: Array) -> Pass:
     probe = _PROBE * (jnp.arange(point.size) == state.probed)

@@ -176,7 +176,7 @@ def _concluded(estimate: Estimate, solve: Continuum, given: Conditions) -> tuple
     errors = errors._replace(entropy=jnp.maximum(errors.entropy, DIGITS * discrete))
     objective, doubt = own * solve.limit.objective, own * solve.error.objective
     agrees = jnp.abs(objective - estimate.objective) < doubt + estimate.objective_error
-    found = (solve.levels > 2) & agrees & _admissible(solve, pieces, error)
+    found = solve.trusted & agrees & _admissible(solve, pieces, error)
     found &= jnp.isfinite(errors.vector()).all()
     # The steps may know the objective better; and a scalar that was held at 0 keeps its error.
     old = estimate.errors.vector()

@@ -36,6 +36,7 @@ from rsbjax.replica.functional import AbstractFunctional
 from rsbjax.solver import storage
 from rsbjax.solver.bounds import bounds
 from rsbjax.solver.codes import Outcome, Phase, Result
+from rsbjax.solver.doubling import doubled
 from rsbjax.solver.estimate import Convergence
 from rsbjax.solver.settings import Settings, shape
 
@@ -182,12 +183,21 @@ class Solution(eqx.Module):
     def _source(self) -> Source:
         return Source(self.model, self._state, self._rates)
 
+    def _finest(self) -> State:
+        """The state that its functions come from."""
+        model, state, past = stop_gradient((self.model, self._state, self.convergence.objective))
+        if self.settings.ansatz != "FullRSB()":
+            return state
+        return self._remembered(
+            "_doubled", lambda: doubled(model.packed(), state, past[-1], self._resolution())
+        )
+
     def _computed(self, function: Callable[..., Array], q: Any, error: bool = False) -> Array:
         """A function of the state, with its derivative by the model; or else its error."""
         self._remembered("checked", lambda: None)
         at = partial(_of_state, function, self._resolution().sharper())
         fixed = stop_gradient((self.model, self._state, q))
-        value = at(False, *fixed)
+        value = at(False, fixed[0], self._finest(), fixed[2])
         if error:
             change = jnp.abs(jnp.where(jnp.isinf(value), 0.0, at(True, *fixed) - value))
             return without_derivative(2 * change + _GRID_ERROR, (self.model, q))
@@ -237,7 +247,8 @@ class Solution(eqx.Module):
     def stabilities(self) -> Stabilities:
         """rho(Delta): `.density(y)`, `.atoms`, `.gaps`, `.mean(fn)`, and the retrieval map."""
         return self._remembered(
-            "_stabilities", lambda: stabilities(self._source(), self._resolution().finer())
+            "_stabilities",
+            lambda: stabilities(self._source(), self._resolution().finer(), self._finest()),
         )
 
     @property
