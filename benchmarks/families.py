@@ -62,13 +62,13 @@ def glass(mixture, T, h, spins, unit):
     return rsb.SpinGlass(scaled, T * unit, h * unit, spins=spins)
 
 
-def perceptron(alpha, kappa, T, potential, unit, **others):
+def perceptron(alpha, kappa, T, potential, unit, kind=rsb.Perceptron, **others):
     if isinstance(potential, Loss):
         potential = rsb.Potential(Times(jnp.asarray(unit), potential))
     elif unit != 1:
         points = BREAKPOINTS[type(potential).__name__]
         potential = rsb.Potential(Times(jnp.asarray(unit), potential), points)
-    return rsb.Perceptron(alpha, kappa, T * unit, potential=potential, **others)
+    return kind(alpha, kappa, T * unit, potential=potential, **others)
 
 
 def mixture(rng, highest):
@@ -136,11 +136,39 @@ def users_loss(rng):
     return partial(perceptron, alpha, kappa, temperature(rng, 0.2), loss)
 
 
+def counting(rng, **others):
+    alpha, kappa = log_uniform(rng, 2, 12), uniform(rng, 0.0, 0.7)
+    return partial(perceptron, alpha, kappa, temperature(rng, 0.2), rsb.Power(0), **others)
+
+
+def teacher(rng):
+    return counting(rng, labels=rsb.Teacher(uniform(rng, 0.03, 0.4), uniform(rng, 0.0, 0.5)))
+
+
+def bias(rng):
+    return counting(rng, labels=rsb.RandomLabels(uniform(rng, 0.1, 0.9)), bias=True)
+
+
+def committee(rng):
+    return counting(rng, kind=rsb.TreeCommittee, activation=str(rng.choice(["relu", "erf"])))
+
+
+def ferromagnet(rng):
+    T, h, J0 = uniform(rng, 0.02, 0.9) * int(rng.integers(2)), field(rng, 0.3), uniform(rng, 0, 1.6)
+    return lambda unit: rsb.SpinGlass({2: unit**2 / 2}, T * unit, h * unit, J0=J0 * unit)
+
+
+def hopfield(rng):
+    alpha, T, h = log_uniform(rng, 0.02, 3), temperature(rng, 1.5), field(rng, 0.3)
+    return lambda unit: rsb.Hopfield(alpha, T, h)
+
+
 FAMILIES = {
     family.__name__: family
     for family in (
         *(ising_mixture, spherical_mixture, gap, window, reversed_wedge, fractional_power),
         *(discrete_synapses, spectrum, users_loss),
+        *(teacher, bias, committee, ferromagnet, hopfield),
     )
 }
 
@@ -148,4 +176,6 @@ FAMILIES = {
 def draw(family, point, seed=0):
     """One point of a family, whichever others are drawn, and a unit of energy from 1e-4 to 1e4."""
     rng = np.random.default_rng([seed, list(FAMILIES).index(family), point])
-    return FAMILIES[family](rng), log_uniform(rng, 1e-4, 1e4)
+    build = FAMILIES[family](rng)
+    # Hebb's couplings have no other unit.
+    return build, 1.0 if family == "hopfield" else log_uniform(rng, 1e-4, 1e4)

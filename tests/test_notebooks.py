@@ -181,7 +181,11 @@ def test_gradients():
         fit="fit.free_energy",
         errors="[history[0], reached, counted, hinge_errors]",
         weights="[start.weights(), loss.weights()]",
+        fractions="fractions",
+        slopes="[slopes[0], differences]",
     )
+    assert (np.diff(found["fractions"]) < 0).all()
+    np.testing.assert_allclose(*found["slopes"], rtol=1e-4)
     assert 0.1175885704 - 1e-5 < found["fit"] < 0.1175885704
 
     first, last = (errors_of_convex_loss(*weights) for weights in found["weights"])
