@@ -9,7 +9,7 @@ from rsbjax._core.stages import forget
 
 # Each worker takes one of two groups of files, which share their compiled programs.
 SOLVER = {"solve", "observables", "derivatives", "high_temperature", "files", "cli", "transitions"}
-SOLVER |= {"remainder", "spin_glass", "screening", "continuum"}
+SOLVER |= {"remainder", "spin_glass", "screening", "continuum", "pins"}
 
 # As in the command, these make tracing quicker.
 jax.config.update("jax_traceback_in_locations_limit", 0)

@@ -111,7 +111,7 @@ def test_usage():
     assert batch.converged.all() and (batch.phase == "RS").tolist() == [True, False]
     assert_covers(batch[0], "entropy", -0.8558205967)
     assert_covers(batch[1], "free_energy", 0.1175885704, 1e-9)
-    assert "0.1175886" in str(batch[1])
+    assert "0.11758857" in str(batch[1])
     with pytest.raises(ValueError, match="index it"):
         batch.to_dict()
 

@@ -6,6 +6,9 @@ from helpers import assert_covers, assert_meets_row, continuum_rows
 
 import rsbjax as rsb
 
+# As many as the semicircle has, so that they share a compiled solver.
+SIGNS = np.tile([-1.0, 1.0], 20)
+
 
 @pytest.mark.slow
 def test_the_states_of_a_hopfield_network():
@@ -35,19 +38,19 @@ def test_the_capacity_of_a_hopfield_network():
 
 @pytest.mark.slow
 def test_the_random_orthogonal_model():
-    model = rsb.OrthogonalGlass([-1, 1])
+    model = rsb.OrthogonalGlass(SIGNS)
     for line, ends, value in ("dynamic", (0.1, 0.2), 0.133632), ("RS", (0.05, 0.1), 0.064593):
         found = rsb.transition(model, line, {"T": ends})
         assert abs(found.value - value) <= found.error + 5e-7 and found.error < 5e-4
         assert 0.9 < found.q1 < 1
     # The paramagnet, whose entropy is negative, passes the optimality test again when this cold.
-    cold = rsb.solve(rsb.OrthogonalGlass([-1, 1], T=0.01), throw=False)
+    cold = rsb.solve(rsb.OrthogonalGlass(SIGNS, T=0.01), throw=False)
     assert not cold.converged or cold.free_energy == pytest.approx(-0.484119, abs=1e-6)
 
 
 @pytest.mark.slow
 def test_a_semicircle_of_couplings_is_sk():
-    angles = np.pi * np.arange(1, 201) / 201
+    angles = np.pi * np.arange(1, 41) / 41
     model = rsb.OrthogonalGlass(2 * np.cos(angles), np.sin(angles) ** 2, T=0.5, h=0.1)
     row = continuum_rows("sk")[2]
     assert_meets_row(rsb.solve(model), {"T": 0.5, "numbers": row["numbers"]})

@@ -27,7 +27,7 @@ from rsbjax.sweeps import chunks
 used, heavy = set(), chunks._HEAVY
 def spy(*arguments):
     found = heavy(*arguments)
-    used.update(found.valid.devices())
+    used.update(jax.tree.leaves(found)[0].devices())
     return found
 chunks._HEAVY = spy
 sweep(chunk_size=2, save="devices.nc")
