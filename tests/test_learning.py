@@ -7,6 +7,7 @@ from helpers import assert_covers, assert_meets_row, continuum_rows
 
 import rsbjax as rsb
 
+ANSATZE = rsb.RS(), rsb.KRSB(1), rsb.FullRSB()
 PLAIN = continuum_rows("perceptron")[0]
 
 
@@ -68,9 +69,6 @@ def test_capacities_of_committees(activation, symmetric, one_step):
     assert rs.alpha == pytest.approx(symmetric, abs=2e-8)
     assert one.alpha == pytest.approx(one_step, abs=2e-7)
     assert 0.99 * one_step < full.alpha < one_step and full.error < 1e-5 and full.stable
-
-
-ANSATZE = rsb.RS(), rsb.KRSB(1), rsb.FullRSB()
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,7 @@ def rebuilt(record: Any, like: AbstractModel | None, kappa: float = 0.0) -> Any:
         return record
     if "type" not in record:
         return {int(key): value for key, value in record.items()}
-    if record["type"] in _OWN:
+    if "fingerprint" in record:
         return _supplied(record, like, kappa)
     kappa = record.get("kappa", kappa)
     names = (name for name in record if name != "type")
