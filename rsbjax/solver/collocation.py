@@ -107,9 +107,10 @@ def read(model: AbstractModel, steps: Steps, tail: Array, resolution: Resolution
         moved = steps._replace(m=steps.m + m, eta=steps.eta + eta, scalars=steps.scalars + scalars)
         if not model.varies_norm:
             return moved
-        # At T > 0 the overlaps stay where they are, so that the errors of the pieces stay out of
-        # it. At T = 0 they grow with it, or the huge m near q = 1 would magnify those errors.
-        u = steps.u + rise * (1 - steps.u) * ~cold
+        # The overlaps stay where they are, so that the errors of the pieces stay out of it. But at
+        # T = 0 they grow with a free self-overlap, or the huge m near q = 1 would magnify those.
+        stays = ~cold | ~model.domain().free & (index > 2 * TAIL * (tail > 0))
+        u = steps.u + rise * (1 - steps.u) * stays
         eta = moved.eta + rise * jnp.where(cold, -steps.eta, (1 - steps.u[0]) / (steps.T + cold))
         return moved._replace(u=u, eta=eta, norm=steps.norm * (1 + rise))
 
