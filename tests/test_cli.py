@@ -24,7 +24,8 @@ def test_main_job(capsys):
     rows = dict(line.split(None, 1) for line in out.split("\n\n")[1].splitlines())
     value, error = rows["free_energy"].split("+/-")
     assert (status, err, rows["phase"]) == (0, "", "SG-I")
-    assert abs(float(value) - 0.1175885704) < float(error) < 2e-8
+    # The reference has an error of 1e-9.
+    assert abs(float(value) - 0.1175885704) - 1e-9 < float(error) < 2e-8
 
 
 def test_json(capsys):

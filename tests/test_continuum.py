@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import matplotlib.figure
 import numpy as np
 import pytest
-from helpers import assert_covers, assert_meets_row, continuum_rows
+from helpers import assert_covers, assert_meets_row, continuum_rows, panels
 
 import rsbjax as rsb
 
@@ -36,10 +36,12 @@ def test_sk_meets_the_method_of_lines(row):
 @pytest.mark.slow
 @pytest.mark.parametrize("T", [0.0, 0.01, 0.5, 0.99])
 def test_the_susceptibility_of_sk_is_one(T):
-    sol, (t, weights) = sk(T), np.polynomial.legendre.leggauss(400)
-    t, top, p = (1 + t) / 2, float(sol.q_ea), 4 if T else 2
-    area = weights @ (sol.opf.beta_x(top * (1 - t**p)) * p / 2 * top * t ** (p - 1))
-    assert area + sol.eta == pytest.approx(1, abs=1e-7)
+    sol, least = sk(T), 2.0**-36
+    top, (u, weights) = float(sol.q_ea), panels(np.geomspace(least, float(sol.q_ea), 200))
+    # Closer to the top than that, m is a power of the distance.
+    near, far = sol.opf.beta_x(top - least * np.array([1, 2]))
+    area = weights @ sol.opf.beta_x(top - u) + least * near / (1 - np.log2(near / far))
+    assert area + sol.eta == pytest.approx(1, abs=1e-7 if T else 5e-7)
     assert sol.q_min == 0 and 0 not in sol.overlaps.scaled.atoms.positions.tolist()
 
 

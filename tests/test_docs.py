@@ -170,7 +170,8 @@ def test_a_replica_theory():
     for name, value, error in re.findall(
         r"^(\w+) +(\S+) +\+/- (\S+)", read("docs/replica.md"), re.M
     ):
-        assert abs(sol.to_dict()[name] - float(value)) <= float(error), name
+        rounding = 0.5 * 10.0 ** -len(value.split(".")[1])
+        assert abs(sol.to_dict()[name] - float(value)) <= float(error) + rounding, name
     assert names["paramagnet"].scalars["magnetisation"] == 0
     assert names["reversed_state"].scalars["field"] == pytest.approx(-0.1, abs=2e-5)
     nearby = (rsb.solve(names["FerromagneticSK"](J0 + d, 0.5)) for d in (-1e-3, 1e-3))

@@ -39,7 +39,7 @@ def test_round_trip(point, tmp_path):
         assert loaded.stabilities.density(0.5) == sol.stabilities.density(0.5)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_format_version_opens(version):
     loaded = rsb.load(Path(__file__).parent / "data" / f"solution-v{version}.nc")
     assert (str(loaded.phase), bool(loaded.stable), loaded.model.alpha) == ("1RSB", False, 3)

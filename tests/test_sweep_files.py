@@ -25,7 +25,7 @@ from rsbjax.sweeps.chunks import Chunks
 
 DATA = Path(__file__).parent / "data"
 formats = pytest.mark.parametrize("suffix", ["nc", "csv"])
-versions = pytest.mark.parametrize("version", [1, 2])
+versions = pytest.mark.parametrize("version", [1, 2, 3])
 
 
 def sweep(path, model=None, over=HOT_GRID, **options):

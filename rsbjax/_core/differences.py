@@ -61,7 +61,7 @@ def _with_rule(value: Array, variables: Any, constants: Any, tangent: Callable) 
     leaves = jax.tree.leaves(eqx.filter(variables, eqx.is_inexact_array))
     if is_concrete(leaves):
         return value
-    arrays, rest = eqx.partition(stop_gradient((value, variables, constants)), eqx.is_array)
+    arrays, rest = eqx.partition((value, variables, constants), eqx.is_array)
 
     @jax.custom_jvp
     def zero(leaves: list[Array], arrays: Any) -> Array:
@@ -69,8 +69,10 @@ def _with_rule(value: Array, variables: Any, constants: Any, tangent: Callable) 
 
     def zero_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         # Outside jit, a number that is being differentiated comes back as Python's own.
-        given = jax.tree.map(lambda a: a if eqx.is_array(a) else jnp.asarray(a), primals[1])
-        value, variables, constants = eqx.combine(stop_gradient(given), rest)
+        given = jax.tree.map(
+            lambda a: jnp.asarray(a) if isinstance(a, float) else a, stop_gradient(primals[1])
+        )
+        value, variables, constants = eqx.combine(given, rest)
 
         def usable(slopes: Array) -> Array:
             finite = jnp.isfinite(value).reshape(value.shape + (1,) * (slopes.ndim - value.ndim))
@@ -79,7 +81,7 @@ def _with_rule(value: Array, variables: Any, constants: Any, tangent: Callable) 
         return zero(*primals), tangent(variables, constants, tangents[0], usable)
 
     zero.defjvp(zero_jvp, symbolic_zeros=True)
-    return value + zero(leaves, arrays)
+    return value + zero(leaves, stop_gradient(arrays))
 
 
 def with_slopes(

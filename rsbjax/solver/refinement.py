@@ -101,9 +101,9 @@ def _errors(solve: Continuum, numbers: Array, pieces: Pieces) -> tuple[Array, Pi
     m = error.m + 2 * left * ends.m
     top = ends.T * jnp.where(pieces.fills[0] == 0, height[0, 0], m[0])
     moving = (np.arange(numbers.size) > _NORM) | (error.numbers > 0)
-    own = error.numbers + moving * (DIGITS + left * (np.arange(numbers.size) > 0)) * jnp.abs(
-        numbers
-    )
+    # The iteration's error is of second order in f, and so at T = 0 in the energy.
+    first_order = np.arange(numbers.size) > ends.zero_temperature
+    own = error.numbers + moving * (DIGITS + left * first_order) * jnp.abs(numbers)
     own = own.at[ETA].max(pieces.singular[0] * ends.norm * eta).at[BREAK_POINT].set(top)
     # A field too weak for the steps to show moves q_min with its power 2 / 3.
     field = jnp.abs(solve.field) * (jnp.abs(solve.field) > 1e-19)
