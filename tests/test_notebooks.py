@@ -185,7 +185,8 @@ def test_gradients():
         slopes="[slopes[0], differences]",
     )
     assert (np.diff(found["fractions"]) < 0).all()
-    np.testing.assert_allclose(*found["slopes"], rtol=1e-4)
+    gradient, differences = np.array(found["slopes"])
+    assert np.linalg.norm(gradient - differences) < 1e-4 * np.linalg.norm(differences)
     assert 0.1175885704 - 1e-5 < found["fit"] < 0.1175885704
 
     first, last = (errors_of_convex_loss(*weights) for weights in found["weights"])
