@@ -29,6 +29,8 @@ def interpolate(x: Array, knots: Array, values: Array, count: Array, slope: floa
 
 def monotone_cubic(x: Array, knots: Array, values: Array, count: Array, slope: float) -> Array:
     """`interpolate` with a continuous slope, which keeps monotone values monotone."""
+    if knots.size == 1:
+        return interpolate(x, knots, values, count, slope)
     cell, run = jnp.arange(knots.size - 1), jnp.diff(knots)
     run = jnp.where((cell < count - 1) & (run > 0), run, 1.0)
     chords = jnp.where(cell < count - 1, jnp.diff(values) / run, slope)
