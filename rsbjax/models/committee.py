@@ -9,17 +9,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from rsbjax._core.checks import (
-    Check,
     as_pytree,
     live,
-    must_be_positive,
-    must_not_be_negative,
     one_number,
     real,
 )
 from rsbjax._core.snapshots import function_name
 from rsbjax.models.activations import NAMED, OutputCovariance
-from rsbjax.models.perceptron import AbstractPerceptron
+from rsbjax.models.perceptron import AbstractFiniteLoad
 from rsbjax.models.potentials import Power
 from rsbjax.replica.patterns import Patterns
 from rsbjax.replica.potential import AbstractPotential
@@ -37,7 +34,7 @@ class Named(eqx.Module):
         return NAMED[self.word](x)
 
 
-class TreeCommittee(AbstractPerceptron):
+class TreeCommittee(AbstractFiniteLoad):
     """Many hidden units, each with inputs of its own, whose outputs are summed.
 
     Each unit's field is scaled to a variance of 1. The stability is the label times the sum of the
@@ -97,14 +94,7 @@ class TreeCommittee(AbstractPerceptron):
             if isinstance(own, Named)
             else self._with(activation=as_pytree("activation", own, ()))
         )
-        return AbstractPerceptron._with_snapshots(fixed)
-
-    @property
-    def _parts_per_site(self) -> Array:
-        return self.alpha
-
-    def _conditions(self) -> list[Check]:
-        return [must_be_positive("alpha", self.alpha), must_not_be_negative("T", self.T)]
+        return AbstractFiniteLoad._with_snapshots(fixed)
 
     def theory(self) -> Theory:
         variance = OutputCovariance.of(partial(one_number, "activation", self.activation))

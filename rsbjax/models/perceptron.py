@@ -55,7 +55,20 @@ class AbstractPerceptron(Model):
         return self._conditions() + super().checks()
 
 
-class Perceptron(AbstractPerceptron):
+class AbstractFiniteLoad(AbstractPerceptron):
+    """One with alpha patterns per synapse, at a finite temperature."""
+
+    alpha: eqx.AbstractVar[Array]
+
+    @property
+    def _parts_per_site(self) -> Array:
+        return self.alpha
+
+    def _conditions(self) -> list[Check]:
+        return [must_be_positive("alpha", self.alpha), must_not_be_negative("T", self.T)]
+
+
+class Perceptron(AbstractFiniteLoad):
     """N synapses J storing alpha N random patterns S at temperature T.
 
     The energy is the sum over patterns of the potential V at the stability y = J.S / sqrt(N).
@@ -169,13 +182,6 @@ class Perceptron(AbstractPerceptron):
 
     def checks(self) -> list[Check]:
         return ([] if self.labels is None else self.labels.checks()) + super().checks()
-
-    @property
-    def _parts_per_site(self) -> Array:
-        return self.alpha
-
-    def _conditions(self) -> list[Check]:
-        return [must_be_positive("alpha", self.alpha), must_not_be_negative("T", self.T)]
 
     def allowed(self) -> Allowed:
         """The stabilities at which the potential is least."""
